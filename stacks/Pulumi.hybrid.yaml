@@ -1,0 +1,24 @@
+# Hetzner machines, joined by agents that live elsewhere.
+config:
+  k3mesh:cluster:
+    name: hybrid
+    version: v1.36.2+k3s1
+    adminCidrs: [198.51.100.7/32]
+    pools:
+      lb: {role: balancer, count: 2, type: cpx12, location: fsn1}
+      server: {role: server, count: 3, type: cpx22, location: fsn1}
+      web: {role: agent, count: 1, type: cpx22, location: nbg1}
+      cloud:
+        role: agent
+        hosts:
+          four-1: {address: 198.51.100.20}
+          six-1: {address: "2001:db8:5::20"}
+          # Its provider maps this address onto a private one.
+          mapped-1: {address: 198.51.100.130, user: ubuntu}
+      office:
+        role: agent
+        labels: {tier: edge}
+        hosts:
+          nuc-1: {address: 192.168.1.20, user: ops, site: office, nat: true}
+          nuc-2: {address: 192.168.1.21, user: ops, site: office, nat: true}
+          home-1: {address: 192.168.2.20, user: ops, site: home, nat: true}
