@@ -1,0 +1,44 @@
+"""The command line."""
+
+import hashlib
+import os
+import sys
+
+from . import paths, process
+from .process import Fatal
+
+
+def main(version, broken):
+    command, *arguments = sys.argv[1:] or ["help"]
+    if command in ("--version", "-v"):
+        print(f"k3s version {version} ({hashlib.sha256(version.encode()).hexdigest()[:8]})\ngo version go1.26.4")
+        return
+    os.environ["PATH"] = f"{paths.BUNDLE}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    if command == "kubectl":
+        if paths.KUBECONFIG.exists():
+            os.environ.setdefault("KUBECONFIG", str(paths.KUBECONFIG))
+        os.execvp("kubectl", ["kubectl", *arguments])
+    process.guarded(_run, command, arguments, version, broken)
+
+
+def _run(command, arguments, version, broken):
+    # Late, to keep the commands above quick; all at once, because an upgrade replaces this archive under us.
+    from . import agent, config, server, snapshots
+
+    if command == "etcd-snapshot":
+        snapshots.command(arguments)
+        return
+    if command not in ("server", "agent"):
+        raise Fatal(f"the stand-in has no command {command!r}; it has server, agent, kubectl and etcd-snapshot")
+    if broken:
+        raise Fatal(f"release {version} is broken on purpose")
+    settings = config.load(command, arguments)
+    process.become(f"k3s-{command}")
+    process.log(f"Starting k3s {version} (lab stand-in)")
+    for flag in settings.ignored():
+        process.log(f"The stand-in knows --{flag} but does not act on it", "warning")
+    if settings.enabled("cluster-reset") or settings.get("cluster-reset-restore-path"):
+        snapshots.reset_cluster(settings)
+        return
+    {"server": server.start, "agent": agent.start}[command](settings)
+    process.stay()

@@ -1,0 +1,74 @@
+"""`k3s server`, from top to bottom."""
+
+import time
+
+from . import addresses, bootstrap, control_plane, etcd, membership, node_passwords, paths, runtime, serving, tokens
+from .agent import Node
+from .bootstrap import Start
+from .client import Watch
+from .process import background, log, notify_ready, retry
+from .supervisor import Supervisor
+from .tunnel import Sessions
+
+
+def start(settings):
+    own = addresses.choose(settings, addresses.host_interfaces())
+    addresses.check_families(own.node_ips, settings.list("cluster-cidr"))
+    paths.SERVER.mkdir(0o700, parents=True, exist_ok=True)
+    paths.RESET_FLAG.unlink(missing_ok=True)
+    if paths.TOMBSTONE.exists():
+        log("tombstone file has been detected, setting the data aside to rejoin the cluster")
+        etcd.set_data_aside()
+    how = bootstrap.how_to_start(paths.WAL.exists(), settings.enabled("cluster-init"), settings.get("server"))
+    log(f"Starting as {how.value}")
+
+    token = bootstrap.server_token(settings)
+    peer = None
+    if how is Start.JOIN:
+        peer = bootstrap.fetch(settings, token)
+    else:
+        bootstrap.check_own(token, has_data=how is Start.RESTART)
+    if how in (Start.FOUND, Start.STANDALONE):
+        bootstrap.generate(settings)
+    passwords = bootstrap.write_tokens(settings, token)
+    control_plane.write_credentials(settings)
+    controllers = control_plane.Controllers(settings)
+
+    # The port opens before there is anything behind it.
+    member = etcd.Member(settings, own.node_ip, standalone=how is Start.STANDALONE)
+    certificate = serving.ServingCertificate(serving.own_names(settings, own))
+    sessions = Sessions()
+    supervisor = Supervisor(settings, passwords, certificate, member, sessions)
+    sessions.listen()
+    supervisor.listen()
+    images_imported = runtime.start_containerd()
+
+    member.start(peer)
+    retry("Waiting to save bootstrap data", lambda: bootstrap.store(member, token))
+    api = control_plane.start_apiserver(settings, own)
+    nodes = sessions.nodes = Watch(api, "/api/v1/nodes")
+    certificate.share(api)
+    node_passwords.forget_with_nodes(api, nodes)
+    background(_lead, member, controllers, membership.Membership(member, api), nodes)
+    supervisor.api = api
+    notify_ready()  # which says nothing of the kubelet
+
+    node = Node(settings, own, images_imported)
+    node.enrol("127.0.0.1:6443", tokens.Token("", "node", passwords["node"]))
+    node.run(control_plane.APISERVER, metadata=membership.node_metadata(member), nodes=nodes)
+
+
+def _lead(member, controllers, members, nodes):
+    """Do, while this server's member leads etcd, what only one server may do."""
+
+    def step():
+        own, leader = member.leadership()
+        if own == leader:
+            controllers.start()
+            members.reconcile(nodes.items)
+        elif leader:
+            controllers.stop()
+
+    while True:
+        retry("Waiting for etcd", step)
+        time.sleep(1)
