@@ -1,0 +1,1 @@
+"""Tests of k3mesh, and the lab that they run on."""

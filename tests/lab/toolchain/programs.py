@@ -1,0 +1,71 @@
+"""Pulumi, etcd and Kubernetes."""
+
+import re
+import shutil
+from pathlib import Path
+
+from tests.lab.shell import call
+from tests.lab.toolchain import conda
+from tests.lab.toolchain.cache import cached
+
+HERE = Path(__file__).parent
+KUBERNETES = "1.34.3"
+ETCD = {
+    "etcd": "go.etcd.io/etcd/server/v3",
+    "etcdctl": "go.etcd.io/etcd/etcdctl/v3",
+    "etcdutl": "go.etcd.io/etcd/etcdutl/v3",
+}
+
+
+def kubernetes():
+    """The folder of kubectl, kubelet and the control plane."""
+    specs = [f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")]
+    return conda.packages("kubernetes", *specs) / "bin"
+
+
+def etcd():
+    """The folder of etcd, etcdctl and etcdutl."""
+
+    def build(folder):
+        for name, package in ETCD.items():
+            _go_build("etcd", folder / name, package)
+
+    return cached("etcd", _module("etcd"), build, "compiling etcd, about two minutes")
+
+
+def pulumi():
+    """The Pulumi CLI, with its Python language host beside it. One on PATH wins."""
+    if found := shutil.which("pulumi"):
+        return Path(found)
+    version = re.search(r"github.com/pulumi/pulumi/pkg/v3 (\S+)", (HERE / "pulumi/go.mod").read_text())[1]
+    # Unoptimised, it compiles in half the time.
+    flags = [
+        "-gcflags=all=-N -l -dwarf=false",
+        f"-ldflags=-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version={version}",
+    ]
+    language_host = "pulumi-sdk-python=3.125.0"
+
+    def build(folder):
+        for program in (conda.packages("pulumi-python", language_host) / "bin").glob("pulumi-language-python*"):
+            shutil.copy(program, folder)
+        _go_build("pulumi", folder / "pulumi", *flags, "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi")
+
+    doing = "compiling the Pulumi CLI, about eight minutes; with a pulumi on PATH this is left out"
+    return cached("pulumi", (_module("pulumi"), flags, language_host), build, doing) / "pulumi"
+
+
+def _module(name):
+    return [(HERE / name / file).read_text() for file in ("go.mod", "go.sum")]
+
+
+def _go_build(module, output, *arguments):
+    variables = ["CGO_ENABLED=0", "GOTOOLCHAIN=auto", "GOWORK=off"]
+    call("env", *variables, _go(), "build", "-buildvcs=false", "-o", output, *arguments, cwd=HERE / module)
+
+
+def _go():
+    """Any Go from 1.21 on fetches the version that a go.mod asks for."""
+    found = shutil.which("go")
+    if found and int(re.search(r"go1\.(\d+)", call(found, "version", cwd="/").stdout)[1]) >= 21:
+        return found
+    return conda.packages("go", "go=1.26.*=nocgo*") / "bin/go"
