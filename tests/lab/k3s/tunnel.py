@@ -115,10 +115,14 @@ class Sessions:
             stream.finished.set()
 
     def _node_at(self, host):
-        for name, node in self.nodes.items.items() if self.nodes else ():
-            if any(entry["address"] == host for entry in node["status"].get("addresses", [])):
-                return name
-        return host  # whose kubelet this is or not, it is never dialled directly
+        nodes = self.nodes.items if self.nodes else {}
+        owners = [
+            name
+            for name, node in nodes.items()
+            if any(entry["address"] == host for entry in node["status"].get("addresses", []))
+        ]
+        # A dead Node may still list an address that a new one has taken. A kubelet is never dialled directly.
+        return max(owners, key=self._by_node.__contains__, default=host)
 
 
 def _connect(request, target):
