@@ -7,7 +7,7 @@ from . import certificates, etcd, paths, sockets, tunnel
 from .bootstrap import CLIENT_CA, ETCD_CA, SERVER_CA, SERVICE_KEY
 from .certificates import crt, key
 from .client import APPLY, Client, tls
-from .process import Component, command_line, retry, run
+from .process import Component, Failure, command_line, retry, run
 
 # k3s patches its apiserver to listen on 6444 and advertise 6443. A stock one advertises the port that it listens on,
 # so it gets 6443 on a loopback address of its own, and 6444 leads there.
@@ -37,9 +37,16 @@ def start_apiserver(settings, addresses):
     Component(command_line("kube-apiserver", flags, extra))
     sockets.serve(socket.create_server(("127.0.0.1", 6444)), _forward)
     api = Client(APISERVER, tls(SERVER_CA, _INTERNAL))
-    retry("Waiting for the apiserver", lambda: api.text("/readyz"), 0.3)
+    retry("Waiting for the apiserver", lambda: _check_ready(api), 0.3)
     retry("Waiting to grant the agents' rights", lambda: _grant_agent_rights(api))
     return api
+
+
+def _check_ready(api):
+    try:
+        api.text("/readyz")
+    except Failure as error:  # until it listens, its address leads to the supervisor, so the details would mislead
+        raise Failure("not ready yet") from error
 
 
 def _forward(connection):

@@ -100,9 +100,23 @@ class Member(Datastore):
             except OSError as error:
                 raise Fatal(f"etcd: listen tcp {host_port(self.address, 2380)}: bind: {error.strerror}") from error
         others = retry("Waiting to join the etcd cluster", lambda: self._enter(peer)) if peer else []
-        # A clean stop gets time to hand the leadership over.
-        Component(command_line("etcd", self._flags(others), self._extra), self._notice_removal, grace=3)
+        argv = command_line("etcd", self._flags(others), self._extra)
+        if peer:
+            self._catch_up(argv)
+        Component(argv, self._notice_removal, grace=3)  # a clean stop gets time to hand the leadership over
         retry("Waiting for etcd", self._check_voter, 0.25)
+
+    def _catch_up(self, argv):
+        """Run etcd until it has the leader's snapshot.
+
+        That snapshot swallows the answer to a new member's announcement. Left running, it repeats it only after 15 s.
+        """
+        first_run = Component(argv)
+        snapshots = self._folder / "member/snap"
+        deadline = time.monotonic() + 5
+        while time.monotonic() < deadline and (not any(snapshots.glob("*.snap")) or any(snapshots.glob("*.snap.db"))):
+            time.sleep(0.1)
+        first_run.stop()
 
     def _enter(self, peer):
         members = peer.get("/db/info")["members"]

@@ -31,9 +31,9 @@ def advertised(endpoints):
 
 
 class _Stream:
-    def __init__(self, apiserver):
-        self.apiserver = apiserver
-        self.arrival = queue.Queue()
+    def __init__(self):
+        self.connection = None
+        self.settled = threading.Event()
         self.finished = threading.Event()
 
 
@@ -78,12 +78,15 @@ class Sessions:
             if self._by_node.get(node) is session:
                 del self._by_node[node]
             for stream in list(session.streams.values()):
-                sockets.cut(stream.apiserver)
+                stream.settled.set()
+                if stream.connection:
+                    sockets.cut(stream.connection)
 
     def _lend(self, node, name, connection):
         session = self._by_node.get(node)
         if stream := session and session.streams.get(name):
-            stream.arrival.put(connection)
+            stream.connection = connection
+            stream.settled.set()
             stream.finished.wait()
 
     def _egress(self, request):
@@ -104,12 +107,13 @@ class Sessions:
         if not (session := self._by_node.get(node)):
             raise failure
         name = secrets.token_hex(8)
-        stream = session.streams[name] = _Stream(request.connection)
+        stream = session.streams[name] = _Stream()
         session.wanted.put(name)
         try:
-            _connect(request, stream.arrival.get(timeout=8))
-        except queue.Empty:
-            raise failure from None
+            stream.settled.wait(8)
+            if not stream.connection:
+                raise failure
+            _connect(request, stream.connection)
         finally:
             del session.streams[name]
             stream.finished.set()
