@@ -132,7 +132,7 @@ class Lab(Hosts):
     @property
     def cluster(self):
         """`k3mesh:cluster`, as the copy of the stack file has it now."""
-        return self._read_stack()["config"].get(CLUSTER, {}) if self.stack_name else {}
+        return self._read_stack()["config"].get(CLUSTER, {}) if self.stack_file.exists() else {}
 
     def use_stack(self, source, name=None, boot=True):
         """Select a stack and boot its hosts. `source` names a file in stacks/, or is a `config` mapping or a cluster.
@@ -210,7 +210,10 @@ class Lab(Hosts):
         self.run("pulumi", "config", "set", "--secret", "hcloud:token", input=token)
 
     def _read_stack(self):
-        return {"config": {}} | yaml.load(self.stack_file.read_text(), yaml.CSafeLoader)
+        try:
+            return {"config": {}} | (yaml.safe_load(self.stack_file.read_text()) or {})
+        except yaml.YAMLError as error:
+            raise LabError(f"{self.stack_file} is not valid YAML: {' '.join(str(error).split())}") from None
 
     def _write_stack(self, document):
         write(self.stack_file, yaml.safe_dump(document, sort_keys=False))

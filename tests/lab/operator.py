@@ -22,6 +22,8 @@ PROJECT_FILES = ["Pulumi.yaml", "__main__.py"]
 INHERITED = ["TERM", "COLORTERM", "NO_COLOR", "COLUMNS", "LINES", "TZ"]
 # OpenSSH finds ~/.ssh through passwd. A mount over a file ends when the machine replaces that file, so check each time.
 PRIVATE_PASSWD = '[ "$1" -ef /etc/passwd ] || mount --bind "$1" /etc/passwd || exit 125; shift; exec "$@"'
+# `python -m` from the checkout, with no PYTHONPATH that a plugin's commands would inherit.
+RUN_MODULE = "import runpy, sys; sys.path.insert(0, {!r}); runpy.run_module({!r}, run_name='__main__')"
 
 
 def real_plugin(name):
@@ -59,8 +61,7 @@ class Operator:
         self.copy_project(self.project, CHECKOUT)
 
     def _offer_plugin(self, name):
-        # -P: the project's folder must not shadow the checkout's packages.
-        stand_in = ["env", f"PYTHONPATH={CHECKOUT}", sys.executable, "-P", "-m", f"tests.lab.plugins.{name}"]
+        stand_in = [sys.executable, "-P", "-c", RUN_MODULE.format(str(CHECKOUT), f"tests.lab.plugins.{name}")]
         real = real_plugin(name)
         self._script(f"pulumi-resource-{name}", [real] if real else stand_in)
 
