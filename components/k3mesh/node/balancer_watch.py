@@ -1,0 +1,108 @@
+"""A balancer's daemon: it tells keepalived when this host is unfit, and at Hetzner it moves the floating IPs."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .floating_ip import Reconciler
+from .holder import ASSIGNMENT, backends, holds
+
+_TICK_SECONDS = 0.05
+_CHECK_SECONDS = 0.5
+_SILENT_CHECKS = 2
+# Without backends, step aside for a moment once in a while. If the other is no better off, nothing is lost.
+_YIELD_CYCLE = 20
+_YIELD_CHECKS = 3
+
+
+class Health:
+    def __init__(self) -> None:
+        self.can_serve = False
+        self._silent = 0
+        self._stranded = 0
+
+    def unfit_after(self, servers: dict[str, bool] | None) -> bool:
+        self._silent = self._silent + 1 if servers is None else 0
+        if servers is not None:
+            self.can_serve = any(servers.values())
+            self._stranded = 0 if self.can_serve else self._stranded + 1
+        return self._silent >= _SILENT_CHECKS or self._stranded % _YIELD_CYCLE >= _YIELD_CYCLE - _YIELD_CHECKS
+
+
+def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
+    written = None
+    while True:
+        found = backends(settings["socket"])
+        unfit = health.unfit_after(None if found is None else found.get(settings["backend"], {}))
+        # At Hetzner the split itself elects the other side, so only a silent HAProxy counts.
+        unfit = unfit and (found is None or "hetzner" not in settings)
+        if unfit != written:
+            print("unfit to hold the address" if unfit else "fit to hold the address")
+            Path(settings["unfit_flag"]).write_text(f"{int(unfit)}\n")
+            written = unfit
+        time.sleep(_CHECK_SECONDS)
+
+
+def _keep_addresses(addresses: list[str]) -> None:
+    """Both balancers carry the floating IPs all the time; Hetzner's routing alone decides who gets the traffic."""
+    while True:
+        for address in (address for address in addresses if not holds(address)):
+            routes = json.loads(subprocess.check_output(["ip", "-json", "route", "show", "default"]) or "[]")
+            # A lifetime of zero keeps the host from sending from an IPv6 address that may be routed elsewhere.
+            options = ["preferred_lft", "0", "nodad"] if ":" in address else []
+            for route in routes[:1]:
+                subprocess.run(["ip", "address", "replace", address, "dev", route["dev"], *options], check=False)
+        time.sleep(2)
+
+
+def _publish(state: dict[str, Any]) -> None:
+    draft = ASSIGNMENT.with_suffix(".new")
+    draft.write_text(json.dumps(state))
+    draft.replace(ASSIGNMENT)
+
+
+def _reconcile(settings: dict[str, Any], health: Health) -> None:
+    hetzner, address = settings["hetzner"], settings["holder_address"]
+    while True:
+        ASSIGNMENT.unlink(missing_ok=True)
+        while not holds(address):
+            time.sleep(_TICK_SECONDS)
+        print("elected: reconciling the floating IPs")
+        reconciler = Reconciler(hetzner["endpoint"], hetzner["token"], hetzner["server_id"], [*hetzner["floating_ips"]])
+        while holds(address):
+            could_serve = health.can_serve
+            due = reconciler.step(could_serve) + time.monotonic()
+            _publish({"routed_to": reconciler.routed_to, "error": reconciler.error})
+            if reconciler.error:
+                print(f"Hetzner: {reconciler.error}")
+            while time.monotonic() < due and holds(address) and (could_serve or not health.can_serve):
+                time.sleep(_TICK_SECONDS)
+
+
+def _in_background(work: Callable[..., None], *arguments: Any) -> None:
+    threading.Thread(target=work, args=arguments, daemon=True).start()
+
+
+def _die_with_thread(failure: threading.ExceptHookArgs) -> None:
+    """Half a daemon is worse than none: systemd starts a whole one."""
+    print(f"ending after {failure.exc_value!r}")
+    os._exit(1)
+
+
+def watch(settings: dict[str, Any]) -> None:
+    health = Health()
+    threading.excepthook = _die_with_thread
+    if "hetzner" in settings:
+        _in_background(_keep_addresses, list(settings["hetzner"]["floating_ips"].values()))
+        _in_background(_reconcile, settings, health)
+    _watch_haproxy(settings, health)
+
+
+if __name__ == "__main__":
+    watch(json.loads(Path(sys.argv[1]).read_text()))

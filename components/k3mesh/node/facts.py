@@ -1,0 +1,71 @@
+"""What preflight wants to know. Nothing here writes."""
+
+import json
+import os
+import platform
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+from . import owner_firewall
+from .system import load, read, run
+
+_LISTENING = {"tcp": "0A", "udp": "07"}
+
+
+def gather(paths: list[str]) -> dict[str, Any]:
+    release = platform.freedesktop_os_release()
+    return {
+        "os": release.get("ID", ""),
+        "os_version": release.get("VERSION_ID", ""),
+        "machine": platform.machine(),
+        "systemd": Path("/run/systemd/system").is_dir(),
+        "kernel_wireguard": kernel_has_wireguard(),
+        "tun": Path("/dev/net/tun").exists(),
+        "memory_cgroup": _memory_cgroup(),
+        "links": links(),
+        "routes": [[route["dst"], route.get("dev", "")] for route in _ip("-4", "route") if route["dst"] != "default"],
+        "listening": {protocol: _listening(protocol) for protocol in _LISTENING},
+        "existing_paths": [path for path in paths if os.path.lexists(path)],
+        "marker": load("marker") or None,
+        "machine_id": (read("/etc/machine-id") or "").strip(),
+        "boot_id": boot_id(),
+        "firewall": owner_firewall.read_rules(),
+    }
+
+
+def clock() -> float:
+    return time.time()
+
+
+def boot_id() -> str | None:
+    return read("/proc/sys/kernel/random/boot_id")
+
+
+def _ip(*arguments: str) -> list[dict[str, Any]]:
+    listed: list[dict[str, Any]] = json.loads(run("ip", "-json", *arguments).stdout)
+    return listed
+
+
+def links() -> dict[str, list[str]]:
+    return {
+        link["ifname"]: [f"{own['local']}/{own['prefixlen']}" for own in link["addr_info"] if own["scope"] == "global"]
+        for link in _ip("address")
+    }
+
+
+def kernel_has_wireguard() -> bool:
+    loadable = shutil.which("modprobe") and run("modprobe", "--dry-run", "wireguard", check=False).returncode == 0
+    return Path("/sys/module/wireguard").exists() or bool(loadable)
+
+
+def _memory_cgroup() -> bool:
+    unified = (read("/sys/fs/cgroup/cgroup.controllers") or "").split()
+    return "memory" in unified or Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists()
+
+
+def _listening(protocol: str) -> list[int]:
+    tables = (read(f"/proc/net/{protocol}{family}") or "" for family in ("", "6"))
+    sockets = [line.split() for table in tables for line in table.splitlines()[1:]]
+    return sorted({int(row[1].rpartition(":")[2], 16) for row in sockets if row[3] == _LISTENING[protocol]})

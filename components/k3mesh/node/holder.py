@@ -1,0 +1,42 @@
+"""A balancer's own view: whether it holds the address, and what HAProxy and Hetzner last said."""
+
+import csv
+import json
+import socket
+from pathlib import Path
+from typing import Any
+
+ASSIGNMENT = Path("/run/k3mesh/floating-ips.json")
+
+
+def holds(address: str | None) -> bool:
+    """The route to an address of our own starts at that address. A balancer without rivals always holds."""
+    if address is None:
+        return True
+    with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        try:
+            probe.connect((address, 9))
+        except OSError:
+            return False
+        return bool(probe.getsockname()[0] == address)
+
+
+def backends(path: str) -> dict[str, dict[str, bool]] | None:
+    """Whether each server of each backend is up, or None if HAProxy does not answer."""
+    try:
+        with socket.socket(socket.AF_UNIX) as stats:
+            stats.settimeout(1)
+            stats.connect(path)
+            stats.sendall(b"show stat -1 4 -1\n")
+            rows = list(csv.DictReader(stats.makefile()))
+    except OSError:
+        return None
+    found: dict[str, dict[str, bool]] = {}
+    for row in rows:
+        found.setdefault(row["# pxname"], {})[row["svname"]] = row["status"].startswith("UP")
+    return found
+
+
+def report(address: str | None, socket_path: str) -> dict[str, Any]:
+    assignment = json.loads(ASSIGNMENT.read_text()) if ASSIGNMENT.exists() else None
+    return {"holds": holds(address), "backends": backends(socket_path), "assignment": assignment}

@@ -1,0 +1,89 @@
+"""Observe, install and restart k3s. Waiting and deciding are the operator's side's job."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from . import api, release, services
+from .services import Service
+from .system import exclusive, load, read, run, store
+
+DATA = Path("/var/lib/rancher/k3s")
+DATABASE = DATA / "server/db"
+JOIN_CONFIG = "/etc/rancher/k3s/config.yaml.d/50-k3mesh-join.yaml"
+NODE_PASSWORD = Path("/etc/rancher/node/password")
+_CERTIFICATES = ("agent/client-kubelet.crt", "agent/serving-kubelet.crt", "server/tls/client-admin.crt")
+
+
+def certificates() -> list[str]:
+    return [text for name in _CERTIFICATES if (text := read(DATA / name))]
+
+
+def observe(unit: str) -> dict[str, Any]:
+    state, unit_status = load("k3s"), services.status(unit)
+    has_data = (DATABASE / "etcd/member/wal").is_dir()
+    ready = has_data and unit_status["ActiveState"] == "active" and api.is_ready()
+    return {
+        "active": unit_status["ActiveState"] == "active",
+        "running": unit_status["ActiveState"] in ("active", "activating"),
+        "crashes": int(unit_status.get("NRestarts") or 0),
+        "unconfirmed": bool(state.get("unconfirmed")),
+        "healthy_version": state.get("healthy_version"),
+        "installed_version": load("release").get("version"),
+        "has_password": NODE_PASSWORD.exists(),
+        "certificates": certificates(),
+        "has_data": has_data,
+        "tombstone": (DATABASE / "etcd/tombstone").exists(),
+        "member_name": (read(DATABASE / "etcd/name") or "").strip() or None,
+        "founding": "cluster-init" in (read(JOIN_CONFIG) or ""),
+        "authority": read(DATA / "server/tls/server-ca.crt"),
+        "ready": ready,
+        "members": api.members() if ready else None,
+    }
+
+
+def needs_restart(service: Service, version: str, images: bool) -> bool:
+    return services.needed_effect(service) is not None or not release.is_current(version, images)
+
+
+def apply(service: Service, version: str, images: bool, fixed: dict[str, str], restart: bool, wake: bool) -> None:
+    """Write the files, then restart if they or the binary changed. Without `wake`, k3s is left as it is."""
+    unit = service["unit"]
+    with exclusive():
+        store("marker", fixed=fixed)
+        owed = services.install_files(
+            service, "restart" if restart or not release.is_current(version, images) else None
+        )
+        if owed:
+            store("k3s", unconfirmed=True)
+            release.switch(version, images)
+            # Stopping first, so that nobody takes the old process's health for the new one's.
+            run("systemctl", "stop", unit)
+        if wake:
+            # k3s's start has no deadline of its own.
+            run("systemctl", "start", "--no-block", unit)
+            store(unit, owed=None)
+
+
+def start(unit: str) -> None:
+    run("systemctl", "start", "--no-block", unit)
+
+
+def confirm() -> None:
+    with exclusive():
+        store("k3s", unconfirmed=False, healthy_version=load("release")["version"])
+
+
+def stop(unit: str, for_good: bool) -> None:
+    with exclusive():
+        if services.status(unit)["UnitFileState"]:
+            run("systemctl", *(["disable", "--now"] if for_good else ["stop"]), unit)
+
+
+def set_database_aside(unit: str) -> str | None:
+    """Moved, never deleted: the folder also holds the local snapshots. Returns where it went."""
+    stop(unit, for_good=False)
+    with exclusive():
+        if not DATABASE.exists():
+            return None
+        return str(DATABASE.rename(DATABASE.with_name(time.strftime("db-before-%Y%m%d-%H%M%S"))))

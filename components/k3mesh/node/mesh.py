@@ -1,0 +1,54 @@
+"""Claim a host for a cluster, and keep its tunnel and its roster."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from . import facts, logins, packages
+from .services import Service, converge_locked
+from .system import HostError, exclusive, load, read, run, store, write
+
+FORMAT = 1
+PRIVATE_KEY = Path("/etc/wireguard/k3mesh.key")
+
+
+def prepare(marker: dict[str, str], needed: list[str], one_use_key: str | None) -> dict[str, Any]:
+    with exclusive():
+        if load("marker").get("owner", marker["owner"]) != marker["owner"]:
+            raise HostError("another cluster has claimed it since preflight. Remove it from one of the two.")
+        store("marker", format=FORMAT, **marker)
+        if one_use_key:
+            logins.replace_one_use_key(one_use_key)
+        userspace = not facts.kernel_has_wireguard()
+        installed = packages.ensure(["nftables", "wireguard-tools", *(["wireguard-go"] if userspace else []), *needed])
+        if not PRIVATE_KEY.exists():
+            write(PRIVATE_KEY, run("wg", "genkey").stdout)
+    return {
+        "public_key": run("wg", "pubkey", stdin=PRIVATE_KEY.read_text()).stdout.strip(),
+        "installed": installed,
+        "links": facts.links(),
+    }
+
+
+def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: int, placeholder: str) -> list[str]:
+    for file in tunnel["files"]:
+        file["content"] = file["content"].replace(placeholder, PRIVATE_KEY.read_text().strip())
+    with exclusive():
+        done = {
+            "firewall": converge_locked(firewall),
+            # A dead wireguard-go takes the interface with it and leaves the unit active.
+            "tunnel": converge_locked(tunnel, None if os.path.exists(f"/sys/class/net/{link}") else "restart"),
+            "tunnel watch": converge_locked(watch),
+        }
+        if (read(f"/sys/class/net/{link}/mtu") or "").strip() != str(mtu):
+            run("ip", "link", "set", link, "mtu", str(mtu))
+    return [name for name, action in done.items() if action]
+
+
+def read_roster(owner: str) -> dict[str, Any] | None:
+    return (load("roster") or None) if load("marker").get("owner") == owner else None
+
+
+def write_roster(roster: dict[str, Any]) -> None:
+    with exclusive():
+        store("roster", **roster)

@@ -1,0 +1,92 @@
+"""Bring a unit and its files to a wanted state, touching only what differs."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .system import STATE, HostError, exclusive, load, read, run, store, tail, write
+
+Service = dict[str, Any]
+UNIT_FOLDER = "/etc/systemd/system/"
+_EFFECTS = (None, "reload", "restart")
+
+
+def _differs(file: dict[str, Any]) -> bool:
+    return bool(read(file["path"]) != file["content"] or Path(file["path"]).stat().st_mode & 0o777 != file["mode"])
+
+
+def needed_effect(service: Service) -> str | None:
+    """What the service is owed, by its files now and by a run that was cut short."""
+    effects = [file["effect"] for file in service["files"] if _differs(file)]
+    effects.append(load(service["unit"]).get("owed"))
+    return max((effect for effect in effects if effect in _EFFECTS), key=_EFFECTS.index)  # type: ignore[no-any-return]
+
+
+def _check(file: dict[str, Any]) -> None:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=Path(file["path"]).suffix) as draft:
+        draft.write(file["content"])
+        draft.flush()
+        verdict = run(*file["check"], draft.name, check=False)
+    if verdict.returncode:
+        raise HostError(f"{file['check'][0]} refused the new {file['path']}:\n{tail(verdict.stderr + verdict.stdout)}")
+
+
+def install_files(service: Service, at_least: str | None = None) -> str | None:
+    """Write what differs and return the effect that is owed, which is on disk before any file is."""
+    unit, changed = service["unit"], [file for file in service["files"] if _differs(file)]
+    for file in changed:
+        if file["check"]:
+            _check(file)
+    owed = max(needed_effect(service), at_least, key=_EFFECTS.index)
+    store(unit, owed=owed, paths=[file["path"] for file in service["files"]])
+    for file in changed:
+        write(file["path"], file["content"], file["mode"])
+    state = status(unit)
+    if state["NeedDaemonReload"] == "yes" or any(file["path"].startswith(UNIT_FOLDER) for file in changed):
+        run("systemctl", "daemon-reload")
+    if state["UnitFileState"] != "enabled" or owed == "restart":
+        run("systemctl", "enable", unit)
+    return owed
+
+
+def converge_locked(service: Service, at_least: str | None = None) -> str | None:
+    unit = service["unit"]
+    action = install_files(service, at_least)
+    if status(unit)["ActiveState"] != "active":
+        action = "restart"
+    if command := action or ("reload" if service["always_reload"] else None):
+        if run("systemctl", command, unit, check=False).returncode:
+            raise HostError(f"{unit} failed to {command}. Its journal ends:\n{journal(unit)}")
+        store(unit, owed=None)
+    return action
+
+
+def converge(services: list[Service]) -> list[str]:
+    """Returns what was done, in words."""
+    with exclusive():
+        return [f"{action} {service['unit']}" for service in services if (action := converge_locked(service))]
+
+
+def remove_locked(unit: str) -> None:
+    if not (paths := load(unit).get("paths")):
+        return
+    run("systemctl", "disable", unit, check=False)
+    run("systemctl", "stop", unit, check=False)
+    for path in paths:
+        Path(path).unlink(missing_ok=True)
+    run("systemctl", "reset-failed", unit, check=False)
+    (STATE / f"{unit}.json").unlink()
+
+
+def remove(unit: str) -> None:
+    with exclusive():
+        remove_locked(unit)
+
+
+def status(unit: str) -> dict[str, str]:
+    shown = run("systemctl", "show", "-p", "ActiveState,NRestarts,UnitFileState,NeedDaemonReload", unit).stdout
+    return dict(line.split("=", 1) for line in shown.splitlines())
+
+
+def journal(unit: str) -> str:
+    return tail(run("journalctl", "-u", unit, "-n", "25", "-o", "cat", "--no-pager", check=False).stdout, 25)

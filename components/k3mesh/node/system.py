@@ -1,0 +1,98 @@
+"""Commands, files and the lock, as every verb uses them."""
+
+import base64
+import fcntl
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+STATE = Path("/var/lib/k3mesh")
+LOCK = Path("/run/k3mesh.lock")
+LOCK_SECONDS = 600
+CHUNK = 4 * 2**20
+
+
+class HostError(Exception):
+    """Something that the operator can act on. The caller adds the host's name."""
+
+
+def run(*argv: str, check: bool = True, stdin: str = "", seconds: float = 120) -> "subprocess.CompletedProcess[str]":
+    try:
+        done = subprocess.run(argv, input=stdin, capture_output=True, text=True, errors="replace", timeout=seconds)
+    except subprocess.TimeoutExpired:
+        raise HostError(f"`{' '.join(argv)}` did not finish in {seconds:.0f} s.") from None
+    if check and done.returncode:
+        raise HostError(f"`{' '.join(argv)}` failed:\n{tail(done.stderr or done.stdout)}")
+    return done
+
+
+def tail(text: str, lines: int = 12) -> str:
+    return "\n".join(line[:400] for line in text.strip().splitlines()[-lines:])
+
+
+@contextmanager
+def exclusive() -> Iterator[None]:
+    """Held by every verb that writes: one from an interrupted run may still be at work."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    with os.fdopen(os.open(LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise HostError(f"another k3mesh run has held {LOCK} for {LOCK_SECONDS} s. Let it end.") from None
+                time.sleep(0.2)
+        yield
+
+
+def read(path: str | Path) -> str | None:
+    try:
+        return Path(path).read_text(encoding="utf-8", errors="replace")
+    except FileNotFoundError:
+        return None
+
+
+def write(path: str | Path, content: str, mode: int = 0o600) -> None:
+    """Whole or not at all, even across a power cut, and never more open than `mode`."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.new")
+    draft.unlink(missing_ok=True)
+    with open(os.open(draft, os.O_CREAT | os.O_EXCL | os.O_WRONLY, mode), "w", encoding="utf-8") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(target)
+
+
+def load(name: str) -> dict[str, Any]:
+    state: dict[str, Any] = json.loads(read(STATE / f"{name}.json") or "{}")
+    return state
+
+
+def store(name: str, **changes: Any) -> None:
+    before = load(name)
+    if before | changes != before:
+        STATE.mkdir(mode=0o700, exist_ok=True)
+        write(STATE / f"{name}.json", json.dumps(before | changes))
+
+
+def receive(path: str, offset: int, data: str) -> None:
+    """One piece of a file from the operator's machine."""
+    Path(path).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as file:
+        file.truncate(offset)
+        file.seek(offset)
+        file.write(base64.b64decode(data))
+
+
+def send(path: str, offset: int) -> str:
+    with open(path, "rb") as file:
+        file.seek(offset)
+        return base64.b64encode(file.read(CHUNK)).decode()

@@ -1,0 +1,82 @@
+"""Mesh addresses follow names, so nothing is stored and no edit moves another node.
+
+A name is a stem and a trailing number. The stem's hash picks a starting point and the number counts on from it,
+so `web-1` to `web-500` never collide with each other. Deployed clusters depend on this arithmetic: never change it.
+"""
+
+import hashlib
+import re
+from ipaddress import IPv4Network
+
+from k3mesh.plan.nodes import Node
+from k3mesh.spec import Problem
+from k3mesh.spec.network_values import literal
+
+_BLOCKS = 256
+# The range's own address, the election token, and the broadcast address.
+_RESERVED = 3
+_FIRST = 2
+
+
+def election_token(cidr: str) -> str:
+    """The address that Hetzner's balancers pass between them to mark the holder. No traffic goes to it."""
+    return str(IPv4Network(cidr)[1])
+
+
+def _slot(name: str, block: int | None, slots: int) -> int:
+    number = re.search(r"[1-9]\d{0,3}$", name)
+    stem = name[: number.start()] if number else name
+    if block is None:
+        start = int.from_bytes(hashlib.sha256(stem.encode()).digest()[:8])
+    else:
+        start = block * (slots + _RESERVED) // _BLOCKS - (_FIRST if block else 1)
+    return (start + (int(number[0]) if number else 0)) % slots
+
+
+def mesh_addresses(cidr: str, nodes: list[Node], problems: list[Problem]) -> dict[str, str]:
+    network = IPv4Network(cidr)
+    slots = network.num_addresses - _RESERVED
+    if len(nodes) > slots:
+        problems.append(Problem("network.meshCidr", f"{cidr} holds {slots} nodes, not {len(nodes)}. Widen it."))
+    addresses = {}
+    for node in nodes:
+        addresses[node.name] = str(network[_FIRST + _slot(node.name, node.pool.mesh_block, slots)])
+        if pinned := literal(node.detail("mesh_address") or ""):
+            if pinned in network and _FIRST <= int(pinned) - int(network[0]) < _FIRST + slots:
+                addresses[node.name] = str(pinned)
+            else:
+                usable = f"{network[_FIRST]} to {network[-2]}"
+                text = f"{pinned} is not a usable address of network.meshCidr. Pick one from {usable}."
+                problems.append(Problem(node.key("meshAddress"), text))
+    if len(nodes) <= slots:
+        problems += _collisions(network, nodes, addresses)
+    return addresses
+
+
+def _collisions(network: IPv4Network, nodes: list[Node], addresses: dict[str, str]) -> list[Problem]:
+    taken = set(addresses.values())
+    free = (address for address in map(str, network.hosts()) if address not in {*taken, str(network[1])})
+    holders: dict[str, Node] = {}
+    problems: dict[str, Problem] = {}
+    # A named host can move alone, so it is the one that is asked to.
+    for node in sorted(nodes, key=lambda node: node.host is not None):
+        first = holders.setdefault(addresses[node.name], node)
+        path = node.key("meshAddress") if node.host else f"{node.path}.meshBlock"
+        if first.name == node.name or path in problems:
+            continue
+        cure = f"meshAddress: {next(free)}" if node.host else f"meshBlock: {_free_block(network, node, taken)}"
+        problems[path] = Problem(
+            path,
+            f"{node.name} and {first.name} would both have the mesh address {addresses[node.name]}. "
+            f"Set {cure} here; if {node.name} is already deployed, move or rename {first.name} instead.",
+        )
+    return list(problems.values())
+
+
+def _free_block(network: IPv4Network, node: Node, taken: set[str]) -> int:
+    slots = network.num_addresses - _RESERVED
+    names = [f"{node.pool_name}-{index + 1}" for index in range(node.pool.count or 0)]
+    for block in range(1, _BLOCKS):
+        if not any(str(network[_FIRST + _slot(name, block, slots)]) in taken for name in names):
+            return block
+    return 0

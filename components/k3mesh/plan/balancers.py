@@ -1,0 +1,94 @@
+"""What the BalancerPair component is told: hosts, ports, backends and a health check."""
+
+from ipaddress import ip_interface
+
+from k3mesh.plan.addresses import election_token
+from k3mesh.plan.k3s import API_PORT
+from k3mesh.plan.mesh import MeshPlan
+from k3mesh.plan.nodes import Provisioned
+from k3mesh.plan.record import Record, digest
+from k3mesh.spec import ClusterSpec
+
+
+class Frontend(Record):
+    name: str
+    port: int
+    backend_role: str
+    """Departing mesh members of this role stay backends until they are retired."""
+    backend_port: int
+    backends: dict[str, str]
+    """Mesh address by name."""
+    quick_check: str
+    """An HTTPS path, asked often. A backend that fails it loses its sessions."""
+    thorough_check: str
+    """An HTTPS path, asked patiently. It only steers new connections, and only while some backend passes it."""
+
+
+class SharedSegment(Record):
+    """VRRP moves the address on the balancers' own link."""
+
+    vip: str
+    interface: str | None = None
+    virtual_mac: bool = False
+
+
+class HetznerFailover(Record):
+    """VRRP runs over the mesh, and its winner has Hetzner route the floating IPs to it."""
+
+    floating_ips: dict[str, str]
+    server_ids: dict[str, str]
+    election_token: str
+
+
+class BalancerPlan(Record):
+    role: str
+    balancers: dict[str, str]
+    """Mesh address by name."""
+    frontends: tuple[Frontend, ...]
+    router_id: int
+    failover: SharedSegment | HetznerFailover
+    reconcile: int = 0
+
+    @property
+    def ipv6(self) -> bool:
+        failover = self.failover
+        addresses = [failover.vip] if isinstance(failover, SharedSegment) else failover.floating_ips.values()
+        return any(":" in address for address in addresses)
+
+    def digests(self) -> dict[str, str]:
+        return dict.fromkeys(self.balancers, digest(self))
+
+
+def plan_balancers(spec: ClusterSpec, mesh: MeshPlan, provisioned: Provisioned | None) -> BalancerPlan:
+    def mesh_addresses_of(role: str) -> dict[str, str]:
+        return {name: member.mesh_address for name, member in mesh.members.items() if member.role == role}
+
+    endpoint, balancers = spec.endpoint, mesh_addresses_of("balancer")
+    failover: SharedSegment | HetznerFailover
+    if endpoint.vip:
+        failover = SharedSegment(vip=endpoint.vip, interface=endpoint.interface, virtual_mac=endpoint.virtual_mac)
+    else:
+        failover = HetznerFailover(
+            floating_ips=provisioned.floating_ips if provisioned else {},
+            server_ids={name: mesh.members[name].login.identity for name in balancers},
+            election_token=election_token(mesh.cidr),
+        )
+    api = Frontend(
+        name="api",
+        port=endpoint.port,
+        backend_role="server",
+        backend_port=API_PORT,
+        backends=mesh_addresses_of("server"),
+        # An etcd election fails plain /readyz on every server at once.
+        quick_check="/readyz?exclude=etcd&exclude=etcd-readiness",
+        thorough_check="/readyz",
+    )
+    router_id = endpoint.router_id or (int(ip_interface(endpoint.vip).ip) % 255 + 1 if endpoint.vip else 1)
+    return BalancerPlan(
+        role="balancer",
+        balancers=balancers,
+        frontends=(api,),
+        router_id=router_id,
+        failover=failover,
+        reconcile=spec.reconcile,
+    )

@@ -1,0 +1,160 @@
+"""The whole procedure from a spec to a Plan, in order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from k3mesh.plan.addresses import mesh_addresses
+from k3mesh.plan.balancers import BalancerPlan, plan_balancers
+from k3mesh.plan.cautions import cautions
+from k3mesh.plan.checks import layout_problems, ranges
+from k3mesh.plan.endpoint import Endpoint, as_cidr, join_urls, plan_endpoint, sources
+from k3mesh.plan.flags import merged, read_flags
+from k3mesh.plan.hetzner import HetznerPlan, hetzner_problems, plan_hetzner
+from k3mesh.plan.k3s import K3sPlan, fixed_settings, plan_node
+from k3mesh.plan.mesh import Login, Member, MeshPlan
+from k3mesh.plan.nodes import Node, Provisioned, expand
+from k3mesh.plan.paths import Paths
+from k3mesh.plan.profiles import collapsed, plan_profiles
+from k3mesh.spec import ClusterSpec, Problem, Refusal
+from k3mesh.spec.pools import MOST_NODES
+from k3mesh.spec.problems import abridge
+from k3mesh.spec.reading import read_spec, too_many_nodes
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: ClusterSpec
+    nodes: list[Node]
+    mesh: MeshPlan
+    balancers: BalancerPlan
+    k3s: K3sPlan
+    hetzner: HetznerPlan | None
+    api_sources: tuple[str, ...]
+    """Who may reach the API at the floating address."""
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.k3s.endpoint
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.mesh.members, self.mesh.profiles)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return list(cautions(self.spec, self.nodes, self.paths, self.hetzner))
+
+
+def plan_settings(written: object, earlier: Iterable[Problem] = ()) -> Plan:
+    """Plan from settings as they were written, or raise one Refusal with the problems of every stage."""
+    problems = list(earlier)
+    try:
+        reading = read_spec(written)
+        problems += reading.problems
+        plan = build_plan(reading.spec)
+    except Refusal as refusal:
+        unread = tuple(problem.path for problem in problems)
+        problems += [problem for problem in refusal.problems if not _follows_from(problem, unread)]
+    if problems:
+        raise Refusal(problems)
+    return plan
+
+
+def _follows_from(problem: Problem, unread: tuple[str, ...]) -> bool:
+    """Whether a problem may only exist because an unreadable value was left out."""
+    scope = ("pools",) if problem.path == "offline" else (problem.path,)
+    related = any(path.startswith(scope) or problem.path.startswith(f"{path}.") for path in unread)
+    return (problem.about_absence and related) or problem.path in unread
+
+
+def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Plan:
+    """Plan a cluster, or raise a Refusal. Without `provisioned`, Hetzner's addresses are placeholders."""
+    count = sum((pool.count or 0) if pool.hosts is None else len(pool.hosts) for pool in spec.pools.values())
+    if count > MOST_NODES:
+        raise Refusal([too_many_nodes(count)])
+    nodes = expand(spec, provisioned)
+    balancers = [node for node in nodes if node.role == "balancer"]
+    problems = [*layout_problems(spec, nodes), *hetzner_problems(spec, nodes)]
+
+    addresses = mesh_addresses(spec.network.mesh_cidr, nodes, problems)
+    endpoint = plan_endpoint(spec, balancers, addresses, provisioned)
+    known_sources = {node.name: sources(spec, node, balancers) for node in nodes if node.role != "balancer"}
+    node_cidrs = filter(None, (as_cidr(address) for listed in known_sources.values() for address in listed))
+    api_sources = collapsed((*spec.admin_cidrs, *node_cidrs))
+
+    cluster_flags = read_flags(spec.k3s, "k3s", None, problems)
+    pool_flags = {
+        name: merged(pool.role, cluster_flags, read_flags(pool.k3s, f"pools.{name}.k3s", pool.role, problems))
+        for name, pool in spec.pools.items()
+        if pool.role != "balancer"
+    }
+    k3s = K3sPlan(
+        name=spec.name,
+        version=spec.version,
+        release_mirror=spec.release_mirror,
+        mtu=spec.network.mtu,
+        endpoint=endpoint,
+        nodes={
+            node.name: plan_node(
+                spec,
+                node,
+                addresses[node.name],
+                endpoint,
+                join_urls(endpoint, known_sources[node.name]),
+                pool_flags[node.pool_name],
+            )
+            for node in nodes
+            if node.role != "balancer"
+        },
+        fixed=fixed_settings(spec, cluster_flags),
+        max_unavailable=spec.max_unavailable,
+        drain_timeout=spec.drain_timeout,
+        reconcile=spec.reconcile,
+    )
+    mesh = MeshPlan(
+        cidr=spec.network.mesh_cidr,
+        mtu=spec.network.mtu,
+        port=spec.network.port,
+        members={node.name: _member(node, addresses[node.name], spec) for node in nodes},
+        profiles=plan_profiles(spec, cluster_flags, api_sources),
+        inner_ranges={path: cidr for path, cidr in ranges(spec).items() if path != "network.meshCidr"},
+        fixed=k3s.fixed,
+        reconcile=spec.reconcile,
+    )
+    problems += path_problems(mesh)
+    if problems:
+        raise Refusal(problems)
+    hetzner = plan_hetzner(spec, nodes, collapsed(spec.admin_cidrs))
+    return Plan(spec, nodes, mesh, plan_balancers(spec, mesh, provisioned), k3s, hetzner, api_sources)
+
+
+def path_problems(mesh: MeshPlan) -> list[Problem]:
+    return [
+        Problem(member.path, f"{member.name} has no direct path to {abridge(peers)}, which it needs: {why}.")
+        for member, peers, why in Paths(mesh.members, mesh.profiles).broken()
+    ]
+
+
+def _member(node: Node, mesh_address: str, spec: ClusterSpec) -> Member:
+    login = Login(
+        address=node.addresses[0],
+        user=node.detail("user") if node.host else "root",
+        port=node.detail("port") if node.host else 22,
+        jump=node.detail("jump"),
+        host_key=node.detail("host_key"),
+        identity=node.identity,
+        provisioned=not node.host,
+    )
+    return Member(
+        name=node.name,
+        path=node.path,
+        role=node.role,
+        login=login,
+        addresses=node.addresses,
+        mesh_address=mesh_address,
+        site=node.detail("site"),
+        site_address=node.detail("site_address"),
+        nat=bool(node.detail("nat")),
+        offline=node.name in spec.offline,
+    )

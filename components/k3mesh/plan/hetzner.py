@@ -1,0 +1,130 @@
+"""What exists at Hetzner, kept within its limits."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from k3mesh.plan.nodes import Node
+from k3mesh.plan.record import Record
+from k3mesh.spec import ClusterSpec, Problem
+from k3mesh.spec.pools import NETWORK_ZONES
+from k3mesh.spec.problems import abridge
+
+DEFAULT_IMAGE = "ubuntu-24.04"
+ANYWHERE = ("0.0.0.0/0", "::/0")
+GROUP_SIZE = 10
+SOURCES_PER_RULE = 100
+# Hetzner allows 500 "effective rules" and does not say how it counts them. One a source is the safe reading.
+SOURCES_PER_FIREWALL = 500
+MOST_ADMIN_CIDRS = 200
+
+
+class PlannedVm(Record):
+    name: str
+    pool: str
+    role: str
+    type: str
+    location: str
+    image: str
+    placement_group: str | None
+
+
+class Rule(Record):
+    description: str
+    protocol: Literal["tcp", "udp", "icmp"]
+    port: str | None
+    sources: tuple[str, ...]
+
+
+class HetznerPlan(Record):
+    cluster: str
+    vms: dict[str, PlannedVm]
+    floating_ip_types: tuple[str, ...]
+    floating_ip_location: str | None
+    delete_protection: bool
+    admin_cidrs: tuple[str, ...]
+    mesh_port: int
+    api_port: int
+
+    def node_rules(self) -> list[Rule]:
+        return [
+            *_rules("SSH", "22", self.admin_cidrs),
+            # A NAT's outside address cannot be known, and WireGuard answers nobody without a peer's key.
+            Rule(description="WireGuard", protocol="udp", port=str(self.mesh_port), sources=ANYWHERE),
+            Rule(description="Path MTU discovery and ping", protocol="icmp", port=None, sources=ANYWHERE),
+        ]
+
+    def balancer_rules(self, api_sources: tuple[str, ...]) -> list[Rule]:
+        rules = self.node_rules()
+        room = SOURCES_PER_FIREWALL - sum(len(rule.sources) for rule in rules)
+        if len(api_sources) > room:
+            return [*rules, *_rules("API, filtered on the host", str(self.api_port), ANYWHERE)]
+        return [*rules, *_rules("API", str(self.api_port), api_sources)]
+
+
+def _rules(description: str, port: str, sources: tuple[str, ...]) -> Iterator[Rule]:
+    for start in range(0, len(sources), SOURCES_PER_RULE):
+        yield Rule(
+            description=description, protocol="tcp", port=port, sources=sources[start : start + SOURCES_PER_RULE]
+        )
+
+
+def plan_hetzner(spec: ClusterSpec, nodes: list[Node], admin_cidrs: tuple[str, ...]) -> HetznerPlan | None:
+    ours = [node for node in nodes if not node.host]
+    if not ours:
+        return None
+    groups = _placement_groups(ours, spec.hetzner.max_placement_groups)
+    vms = {
+        node.name: PlannedVm(
+            name=f"{spec.name}-{node.name}",
+            pool=node.pool_name,
+            role=node.role,
+            type=node.pool.type or "",
+            location=node.pool.location or "",
+            image=node.pool.image or DEFAULT_IMAGE,
+            placement_group=groups.get(node.name),
+        )
+        for node in ours
+    }
+    home = next((vm.location for vm in vms.values() if vm.role == "balancer"), None)
+    return HetznerPlan(
+        cluster=spec.name,
+        vms=vms,
+        floating_ip_types=() if home is None else ("ipv4", "ipv6") if spec.endpoint.ipv6 else ("ipv4",),
+        floating_ip_location=home,
+        delete_protection=spec.hetzner.delete_protection,
+        admin_cidrs=admin_cidrs,
+        mesh_port=spec.network.port,
+        api_port=spec.endpoint.port,
+    )
+
+
+def _placement_groups(nodes: list[Node], most: int) -> dict[str, str]:
+    """A VM's group follows from its pool and number, because a running VM cannot change groups."""
+    chunk = {node.name: (int(node.name.rpartition("-")[2]) - 1) // GROUP_SIZE + 1 for node in nodes}
+    wanted = sorted({(node.role == "agent", chunk[node.name], node.pool_name) for node in nodes})
+    granted = {(pool, number) for rank, (agent, number, pool) in enumerate(wanted) if rank < most or not agent}
+    return {
+        node.name: f"{node.pool_name}-{chunk[node.name]}"
+        for node in nodes
+        if (node.pool_name, chunk[node.name]) in granted
+    }
+
+
+def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
+    ours = [node for node in nodes if not node.host]
+    if ours and not spec.admin_cidrs:
+        text = "is missing, and Hetzner's firewall would shut out SSH. Add your address, like [203.0.113.7/32]."
+        yield Problem("adminCidrs", text, about_absence=True)
+    if ours and len(spec.admin_cidrs) > MOST_ADMIN_CIDRS:
+        yield Problem("adminCidrs", f"Hetzner's firewall has room for {MOST_ADMIN_CIDRS}. List wider ranges.")
+    for node in {node.pool_name: node for node in ours if len(f"{spec.name}-{node.name}") > 63}.values():
+        text = f"the VM's name {spec.name}-{node.name} is longer than 63 characters. Shorten the pool's or cluster's."
+        yield Problem(node.path, text)
+    located = {node.pool_name: node.pool.location for node in ours if node.role == "balancer" and node.pool.location}
+    zones = {pool: NETWORK_ZONES[location] for pool, location in located.items()}
+    if len(set(zones.values())) > 1:
+        places = abridge(f"{pool} in {located[pool]} ({zone})" for pool, zone in zones.items())
+        yield Problem(
+            f"pools.{max(zones)}.location",
+            f"a floating IP stays in one network zone, but the balancers span several: {places}. Pick one zone.",
+        )

@@ -1,0 +1,81 @@
+"""What the Mesh component is told: hosts, how to log in, and what each role needs. Nothing here is about k3s."""
+
+from k3mesh.plan.record import Record, digest
+
+INTERFACE = "k3mesh"
+
+
+class Login(Record):
+    address: str
+    user: str | None = None
+    port: int | None = None
+    jump: str | None = None
+    host_key: str | None = None
+    identity: str = "0"
+    """The host's generation or the VM's id. A new one is a new machine, whose key is learnt anew."""
+    provisioned: bool = False
+    """A VM that k3mesh made, as opposed to an existing host."""
+
+
+class Member(Record):
+    name: str
+    path: str
+    """The member's key path, for messages."""
+    role: str
+    login: Login
+    addresses: tuple[str, ...]
+    mesh_address: str
+    site: str | None = None
+    site_address: str | None = None
+    nat: bool = False
+    offline: bool = False
+
+
+class Profile(Record):
+    """What all hosts of one role have in common."""
+
+    hub: bool = False
+    """Every member must reach it directly."""
+    relay_rank: int | None = None
+    """Roles with a rank relay for pairs that have no path, the lowest first. They also keep the roster."""
+    slowest_ms: int | None = None
+    """Warn if two hosts of this role are further apart."""
+    packages: tuple[str, ...] = ()
+    memory_cgroup: bool = False
+    foreign_paths: tuple[str, ...] = ()
+    """If a new host has one of these, it belongs to something else."""
+    free_tcp: tuple[int, ...] = ()
+    free_udp: tuple[int, ...] = ()
+    private_tcp: tuple[str, ...] = ()
+    """Ports and ranges that answer only on the mesh."""
+    private_udp: tuple[str, ...] = ()
+    limited_tcp: dict[int, tuple[str, ...]] = {}
+    """Ports that answer on the mesh and to these sources."""
+    inner_links: tuple[str, ...] = ()
+    """Name patterns of the host's own virtual links, such as those of pods."""
+    shared_address: str | None = None
+    """An address that the role's hosts pass between them by VRRP."""
+    shared_link: str | None = None
+
+
+class MeshPlan(Record):
+    cidr: str
+    mtu: int
+    port: int
+    members: dict[str, Member]
+    profiles: dict[str, Profile]
+    inner_ranges: dict[str, str] = {}
+    """Further ranges that live inside the mesh, by key path."""
+    fixed: dict[str, str] = {}
+    """Settings, by key path, that must equal what a host recorded when it joined."""
+    reconcile: int = 0
+
+    @property
+    def online(self) -> list[str]:
+        return [name for name, member in self.members.items() if not member.offline]
+
+    def keeps_roster(self, member: Member) -> bool:
+        return self.profiles[member.role].relay_rank is not None
+
+    def digests(self) -> dict[str, str]:
+        return {name: digest(member) for name, member in self.members.items()}

@@ -1,0 +1,85 @@
+"""Expand pools into nodes, each with its own details and the key path that it came from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from k3mesh.plan.record import Record
+from k3mesh.spec import ClusterSpec, Host, Pool
+from k3mesh.spec.base import is_deferred
+from k3mesh.spec.network_values import IpAddress, literal
+from k3mesh.spec.pools import INHERITED_BY_HOSTS
+
+PENDING = "<pending>"
+
+
+class Vm(Record):
+    id: str
+    ipv4: str
+    ipv6: str
+
+
+class Provisioned(Record):
+    """What Hetzner has assigned."""
+
+    vms: dict[str, Vm]
+    floating_ips: dict[str, str]
+    """Address by id, IPv4 first."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    pool_name: str
+    pool: Pool
+    host: Host | None
+    """None for a Hetzner VM."""
+    addresses: tuple[str, ...]
+    identity: str
+    """Changes when the machine behind the name is a new one."""
+
+    @property
+    def role(self) -> str:
+        return self.pool.role
+
+    @property
+    def path(self) -> str:
+        return f"pools.{self.pool_name}.hosts.{self.name}" if self.host else f"pools.{self.pool_name}"
+
+    def key(self, name: str) -> str:
+        return f"{self.path}.{name}" if self.host else self.path
+
+    def detail(self, field: str) -> Any:
+        """The host's setting, or else its pool's. None while it is another resource's output."""
+        value = getattr(self.host, field, None)
+        if value is None and self.host and field in INHERITED_BY_HOSTS:
+            value = getattr(self.pool, field)
+        return None if is_deferred(value) else value
+
+    @cached_property
+    def ips(self) -> list[IpAddress]:
+        return [ip for ip in map(literal, self.addresses) if ip]
+
+    @cached_property
+    def own_ips(self) -> list[IpAddress]:
+        """With the address that it has inside its site."""
+        inside = literal(self.detail("site_address") or "")
+        return [*self.ips, inside] if inside and inside not in self.ips else self.ips
+
+
+def expand(spec: ClusterSpec, provisioned: Provisioned | None) -> list[Node]:
+    vms = provisioned.vms if provisioned else {}
+    nodes = [node for name, pool in spec.pools.items() for node in _pool_nodes(name, pool, vms)]
+    return sorted(nodes, key=lambda node: node.name)
+
+
+def _pool_nodes(pool_name: str, pool: Pool, vms: Mapping[str, Vm]) -> Iterator[Node]:
+    for name, host in (pool.hosts or {}).items():
+        addresses = host.address if isinstance(host.address, tuple) else (PENDING,)
+        identity = host.generation if isinstance(host.generation, str) else PENDING
+        yield Node(name, pool_name, pool, host, addresses, identity)
+    for index in range(1, (pool.count or 0) + 1 if pool.hosts is None else 0):
+        name = f"{pool_name}-{index}"
+        vm = vms.get(name)
+        yield Node(name, pool_name, pool, None, (vm.ipv4, vm.ipv6) if vm else (PENDING,), vm.id if vm else PENDING)

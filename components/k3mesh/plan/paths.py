@@ -1,0 +1,104 @@
+"""Who dials whom: the same site, else a shared address family with one side dialable, else a relay."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+from k3mesh.plan.mesh import Member, Profile
+from k3mesh.spec.network_values import literal
+
+
+class _Reach(NamedTuple):
+    v4: str | None
+    v6: str | None
+    site: str | None
+    site_address: str | None
+    nat: bool
+
+
+def _reach(member: Member) -> _Reach:
+    # Until a name is resolved it may be of either family; preflight looks again once it is.
+    ips = [(address, literal(address)) for address in member.addresses]
+    v4, v6 = (next((text for text, ip in ips if ip is None or ip.version == family), None) for family in (4, 6))
+    return _Reach(v4, v6, member.site, member.site_address, member.nat)
+
+
+class Paths:
+    def __init__(self, members: Mapping[str, Member], profiles: Mapping[str, Profile]) -> None:
+        self._members = members
+        self._profiles = profiles
+        self._reach = {name: _reach(member) for name, member in members.items()}
+        self._hash = {name: zlib.crc32(name.encode()) for name in members}
+        self._relays_of: dict[str, list[list[str]]] = {}
+
+    def dial(self, caller: str, callee: str) -> str | None:
+        """The address at which `caller` dials `callee`, if it can."""
+        ours, theirs = self._reach[caller], self._reach[callee]
+        same_site = ours.site is not None and ours.site == theirs.site
+        if same_site and theirs.site_address:
+            return theirs.site_address
+        if theirs.nat and not same_site:
+            return None
+        return (ours.v4 and theirs.v4) or (ours.v6 and theirs.v6)
+
+    def direct(self, one: str, other: str) -> bool:
+        return bool(self.dial(one, other) or self.dial(other, one))
+
+    def relay(self, one: str, other: str) -> str | None:
+        """The same answer from both ends, spread over the best rank of relays that both reach."""
+        for ours, theirs in zip(self._relays(one), self._relays(other), strict=True):
+            if shared := ours if ours == theirs else [name for name in ours if name in theirs]:
+                return shared[(self._hash[one] + self._hash[other]) % len(shared)]
+        return None
+
+    def routes(self, name: str) -> dict[str, str | None]:
+        """Each peer's next hop: itself when direct, else its relay, or None if there is no way."""
+        peers = (peer for peer in self._members if peer != name)
+        return {peer: peer if self.direct(name, peer) else self.relay(name, peer) for peer in peers}
+
+    def relayed_pairs(self) -> dict[str, list[tuple[str, str]]]:
+        pairs: dict[str, list[tuple[str, str]]] = {}
+        # Two dialable IPv4 hosts always have a path; most large clusters hold nothing else.
+        if all(reach.v4 and not reach.nat for reach in self._reach.values()):
+            return pairs
+        for one, other in combinations(self._members, 2):
+            if not self.direct(one, other) and (relay := self.relay(one, other)):
+                pairs.setdefault(relay, []).append((one, other))
+        return pairs
+
+    def broken(self) -> Iterator[tuple[Member, list[str], str]]:
+        """Each member that lacks a path which may not be relayed, the peers concerned, and why."""
+        hubs = [name for name, member in self._members.items() if self._profiles[member.role].hub]
+        keepers = [name for name in self._members if self._rank(name) is not None]
+        for name, member in self._members.items():
+            needed = [peer for peer in keepers if peer < name or (name not in hubs and peer in hubs)]
+            if name in hubs:
+                needed = [peer for peer in needed if peer in hubs]
+            elif name not in keepers:
+                needed = hubs
+            if cut_off := [peer for peer in needed if not self.direct(name, peer)]:
+                yield member, cut_off, self._why_not(name, cut_off[0])
+
+    def _why_not(self, one: str, other: str) -> str:
+        ours, theirs = self._reach[one], self._reach[other]
+        if (ours.v4 and theirs.v4) or (ours.v6 and theirs.v6):
+            return "both are behind NAT. Put them in one site, or make one dialable and remove its nat"
+        family, other_family = ("IPv4", "IPv6") if ours.v4 else ("IPv6", "IPv4")
+        return f"{one} has only {family} and {other} only {other_family}. List an address of both families for one"
+
+    def _rank(self, name: str) -> int | None:
+        return self._profiles[self._members[name].role].relay_rank
+
+    def _relays(self, name: str) -> list[list[str]]:
+        if name not in self._relays_of:
+            ranks = sorted(
+                {profile.relay_rank for profile in self._profiles.values() if profile.relay_rank is not None}
+            )
+            usable = sorted(
+                relay
+                for relay, member in self._members.items()
+                if self._rank(relay) is not None and not member.offline and relay != name and self.direct(name, relay)
+            )
+            self._relays_of[name] = [[relay for relay in usable if self._rank(relay) == rank] for rank in ranks]
+        return self._relays_of[name]

@@ -1,0 +1,57 @@
+"""What each role asks of its hosts, and which of their ports answer whom."""
+
+from collections.abc import Iterable
+from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
+
+from k3mesh.plan.flags import Flags
+from k3mesh.plan.k3s import API_PORT
+from k3mesh.plan.mesh import Profile
+from k3mesh.spec import ClusterSpec
+
+VXLAN_PORT = 8472
+_NODE_PORTS = "30000-32767"
+_NODE_LISTENERS = (6444, 10010, 10248, 10249, 10250, 10256)
+_SERVER_LISTENERS = (API_PORT, 2379, 2380, 2381, 2382, 10257, 10258, 10259)
+_OTHER_KUBERNETES = ("/usr/local/bin/k3s", "/var/lib/rancher/k3s/server", "/var/lib/rancher/k3s/agent")
+_OTHER_CONFIG = ("/etc/rancher/k3s/config.yaml", "/etc/rancher/rke2", "/etc/kubernetes/kubelet.conf")
+
+
+def collapsed(cidrs: Iterable[str]) -> tuple[str, ...]:
+    networks = [ip_network(cidr) for cidr in cidrs]
+    v4 = collapse_addresses(network for network in networks if isinstance(network, IPv4Network))
+    v6 = collapse_addresses(network for network in networks if isinstance(network, IPv6Network))
+    return (*map(str, v4), *map(str, v6))
+
+
+def plan_profiles(spec: ClusterSpec, cluster_flags: Flags, api_sources: tuple[str, ...]) -> dict[str, Profile]:
+    node_ports = str(cluster_flags.get("service-node-port-range", _NODE_PORTS))
+    registry = ("5001",) if cluster_flags.get("embedded-registry") else ()
+    agent = Profile(
+        memory_cgroup=True,
+        foreign_paths=(*_OTHER_KUBERNETES, *_OTHER_CONFIG),
+        free_tcp=_NODE_LISTENERS,
+        free_udp=(VXLAN_PORT,),
+        private_tcp=("2379-2382", *registry, "10248-10250", "10256-10259", node_ports),
+        private_udp=(str(VXLAN_PORT), node_ports),
+        limited_tcp={API_PORT: ()} if registry else {},
+        inner_links=("cni0", "flannel.1"),
+    )
+    server = agent.model_copy(
+        update={
+            "hub": True,
+            "relay_rank": 1,
+            "slowest_ms": 10,
+            "free_tcp": (*_NODE_LISTENERS, *_SERVER_LISTENERS),
+            "limited_tcp": {API_PORT: collapsed(spec.admin_cidrs)},
+        }
+    )
+    balancer = Profile(
+        relay_rank=0,
+        packages=("haproxy", "keepalived"),
+        foreign_paths=_OTHER_KUBERNETES,
+        free_tcp=(spec.endpoint.port,),
+        limited_tcp={spec.endpoint.port: api_sources},
+        shared_address=spec.endpoint.vip,
+        shared_link=spec.endpoint.interface,
+    )
+    return {"agent": agent, "balancer": balancer, "server": server}

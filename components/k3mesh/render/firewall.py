@@ -1,0 +1,80 @@
+"""Our own nftables table. It only ever drops traffic to our ports and ranges, so the owner's rules still decide the rest."""
+
+from collections.abc import Iterable, Iterator
+
+from k3mesh.plan.mesh import INTERFACE, MeshPlan, Profile
+from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, unit_file
+
+RULES = "/etc/k3mesh/firewall.nft"
+# Debian's nftables.service flushes every table when it starts, reloads or stops, so this unit follows it.
+_UNIT = f"""\
+[Unit]
+Description=k3mesh: host firewall
+DefaultDependencies=no
+After=local-fs.target nftables.service
+Before=network-pre.target
+Wants=network-pre.target
+PartOf=nftables.service
+ReloadPropagatedFrom=nftables.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/usr/sbin/nft -f {RULES}
+ExecReload=/usr/sbin/nft -f {RULES}
+
+[Install]
+WantedBy=multi-user.target nftables.service
+"""
+
+
+def firewall(mesh: MeshPlan, profile: Profile, ssh_port: int) -> Service:
+    rules = File(path=RULES, content=ruleset(mesh, profile, ssh_port), effect="reload", check=("nft", "-c", "-f"))
+    return Service(unit=FIREWALL_UNIT, files=(rules, unit_file(FIREWALL_UNIT, _UNIT)), always_reload=True)
+
+
+def ruleset(mesh: MeshPlan, profile: Profile, ssh_port: int) -> str:
+    inner = _set((mesh.cidr, *mesh.inner_ranges.values()))
+    trusted = _set(f'"{link}"' for link in ("lo", INTERFACE, *profile.inner_links))
+    port_rules = "".join(f"\n        {rule}" for rule in _port_rules(profile))
+    # Hosts that run no pods forward only as relays, from the mesh into the mesh.
+    forward_rule = "" if profile.inner_links else f'\n        iifname "{INTERFACE}" oifname != "{INTERFACE}" drop'
+    return f"""\
+{HEADER}table inet k3mesh
+delete table inet k3mesh
+
+table inet k3mesh {{
+    # Before destination NAT, which would carry NodePorts past an input chain.
+    chain arriving {{
+        type filter hook prerouting priority mangle; policy accept;
+        iifname {trusted} accept
+        ct direction reply accept
+        ip daddr {inner} drop
+        fib daddr type local jump to_this_host
+    }}
+
+    chain to_this_host {{
+        tcp dport {ssh_port} accept
+        udp dport {mesh.port} accept{port_rules}
+    }}
+
+    chain passing {{
+        type filter hook forward priority filter; policy accept;{forward_rule}
+    }}
+}}
+"""
+
+
+def _port_rules(profile: Profile) -> Iterator[str]:
+    for port, sources in profile.limited_tcp.items():
+        for family, has_colon in (("ip", False), ("ip6", True)):
+            if listed := [source for source in sources if (":" in source) == has_colon]:
+                yield f"tcp dport {port} {family} saddr {_set(listed)} accept"
+        yield f"tcp dport {port} drop"
+    # A rule for each, since ranges in one set must not overlap.
+    yield from (f"tcp dport {ports} drop" for ports in profile.private_tcp)
+    yield from (f"udp dport {ports} drop" for ports in profile.private_udp)
+
+
+def _set(items: Iterable[str]) -> str:
+    return "{ " + ", ".join(items) + " }"

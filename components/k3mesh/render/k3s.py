@@ -1,0 +1,90 @@
+"""k3s's configuration and unit."""
+
+import json
+from collections.abc import Mapping
+
+from k3mesh.plan.flag_table import FLAGS
+from k3mesh.plan.flags import Flags
+from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, K3sPlan
+from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, unit_file
+from k3mesh.spec.kubernetes_values import Version
+
+CONFIG = "/etc/rancher/k3s/config.yaml"
+JOIN_CONFIG = "/etc/rancher/k3s/config.yaml.d/50-k3mesh-join.yaml"
+UNITS = {"server": "k3s.service", "agent": "k3s-agent.service"}
+_PYTHON_TYPES = {"string": str, "duration": str, "bool": bool, "int": int, "list": list}
+_TOMBSTONE_GUARD = """\
+# A removed etcd member would set its data aside and join again.
+ExecCondition=/usr/bin/test ! -e /var/lib/rancher/k3s/server/db/etcd/tombstone
+"""
+
+
+def config_text(role: str, flags: Flags) -> str:
+    """A server skips an unknown key and an agent dies of it, so none gets past here."""
+    for flag, value in flags.items():
+        if flag not in FLAGS[role] or type(value) is not _PYTHON_TYPES[FLAGS[role][flag]]:
+            raise ValueError(f"k3s {role} has no flag {flag} of type {type(value).__name__}")
+    # JSON values are YAML, and no parser can take a quoted token or mode for a number.
+    return HEADER + "".join(f"{flag}: {json.dumps(value, ensure_ascii=False)}\n" for flag, value in flags.items())
+
+
+def k3s_service(plan: K3sPlan, name: str, secret_flags: Mapping[str, str], joining: Flags) -> Service:
+    """`joining` holds the flags that matter only when a node first starts; changing them restarts nothing."""
+    node = plan.nodes[name]
+    if node.taints:
+        joining = {**joining, "node-taint": list(node.taints)}
+    config = config_text(node.role, {**node.flags, **secret_flags})
+    config += f"# flannel takes its MTU from the mesh ({plan.mtu}) when k3s starts.\n"
+    files = [
+        File(path=CONFIG, content=config, mode=0o600),
+        File(path=JOIN_CONFIG, content=config_text(node.role, joining), mode=0o600, effect="none"),
+        unit_file(UNITS[node.role], _unit(node.role)),
+    ]
+    if node.role == "server":
+        files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))
+    return Service(unit=UNITS[node.role], files=tuple(files))
+
+
+def _authentication(version: str) -> str:
+    """Lets the balancers ask /readyz, and nothing else, without holding a credential."""
+    api_version = "v1" if Version.parse(version).minor >= 34 else "v1beta1"
+    return f"""\
+{HEADER}apiVersion: apiserver.config.k8s.io/{api_version}
+kind: AuthenticationConfiguration
+anonymous:
+  enabled: true
+  conditions:
+    - path: /readyz
+"""
+
+
+def _unit(role: str) -> str:
+    return f"""\
+[Unit]
+Description=k3s {role}, managed by k3mesh
+Wants=network-online.target {FIREWALL_UNIT} {TUNNEL_UNIT}
+After=network-online.target {FIREWALL_UNIT} {TUNNEL_UNIT}
+# flannel's device dies with the tunnel, and only a restart of k3s brings it back.
+PartOf={TUNNEL_UNIT}
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+{_TOMBSTONE_GUARD if role == "server" else ""}\
+EnvironmentFile=-/etc/default/%N
+ExecStartPre=-/sbin/modprobe br_netfilter
+ExecStartPre=-/sbin/modprobe overlay
+ExecStart=/usr/local/bin/k3s {role}
+KillMode=process
+Delegate=yes
+Restart=always
+RestartSec=5s
+TimeoutStartSec=0
+LimitNOFILE=1048576
+LimitNPROC=infinity
+LimitCORE=infinity
+TasksMax=infinity
+
+[Install]
+WantedBy=multi-user.target {TUNNEL_UNIT}
+"""

@@ -1,0 +1,140 @@
+"""keepalived, which elects the holder of the floating address, and the daemon that speaks for the balancer's health."""
+
+import json
+from collections.abc import Mapping, Sequence
+from ipaddress import ip_interface
+
+from k3mesh.plan.balancers import BalancerPlan, HetznerFailover, SharedSegment
+from k3mesh.plan.links import Link
+from k3mesh.plan.mesh import INTERFACE
+from k3mesh.render import haproxy
+from k3mesh.render.service import HEADER, TUNNEL_UNIT, File, Service, daemon_command, program_files, unit_file
+
+UNIT = "k3mesh-keepalived.service"
+WATCH_UNIT = "k3mesh-balancer-watch.service"
+CONFIG = "/etc/k3mesh/keepalived.conf"
+WATCH_CONFIG = "/etc/k3mesh/balancer-watch.json"
+UNFIT_FLAG = "/run/k3mesh/balancer-unfit"
+
+
+def election_address(plan: BalancerPlan, candidates: int) -> str | None:
+    """The address that the holder has. None if there is nobody to elect: VRRP over the mesh needs a peer."""
+    if isinstance(plan.failover, SharedSegment):
+        return str(ip_interface(plan.failover.vip).ip)
+    return plan.failover.election_token if candidates > 1 else None
+
+
+def keepalived(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> Service:
+    over_mesh = link.name == INTERFACE
+    tunnel = f" {TUNNEL_UNIT}" if over_mesh else ""
+    virtual_mac = isinstance(plan.failover, SharedSegment) and plan.failover.virtual_mac
+    # keepalived cannot move to another link or MAC by a reload. Naming both here makes that a restart.
+    text = f"""\
+[Unit]
+Description=k3mesh: keepalived on {link.name}{" with a virtual MAC" if virtual_mac else ""}
+After=network-online.target {haproxy.UNIT}{tunnel}
+Wants=network-online.target
+PartOf={tunnel.strip()}
+StartLimitIntervalSec=0
+
+[Service]
+RuntimeDirectory=k3mesh
+RuntimeDirectoryPreserve=yes
+ExecStart=/usr/sbin/keepalived --dont-fork --vrrp -f {CONFIG} -p /run/k3mesh/keepalived.pid -r /run/k3mesh/vrrp.pid
+ExecReload=/bin/kill -HUP $MAINPID
+Restart=always
+RestartSec=1
+
+[Install]
+WantedBy=multi-user.target{tunnel}
+"""
+    config = File(path=CONFIG, content=_config(plan, link, peers), effect="reload", check=("keepalived", "-t", "-f"))
+    return Service(unit=UNIT, files=(config, unit_file(UNIT, text)))
+
+
+def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
+    failover = plan.failover
+    lines = (
+        [f"unicast_src_ip {link.address}", "unicast_peer {", *(f"    {peer}" for peer in peers), "}"] if peers else []
+    )
+    if isinstance(failover, SharedSegment):
+        vip = ip_interface(failover.vip)
+        # A host route keeps the holder from using the VIP as its own source address.
+        address = f"{vip.ip}/{vip.max_prefixlen}" if link.holds_shared_subnet else str(vip)
+        lines += ["use_vmac", "vmac_xmit_base"] if failover.virtual_mac else []
+        lines += ["advert_int 0.1", "garp_master_refresh 10"]
+    else:
+        address = f"{failover.election_token}/32"
+        lines += ["advert_int 0.2"]
+    settings = "".join(f"\n    {line}" for line in lines)
+    return f"""\
+{HEADER}global_defs {{
+    vrrp_version 3
+    # Time to hear a holder that is already there.
+    vrrp_startup_delay 2
+}}
+
+track_file haproxy_down {{
+    file {haproxy.DOWN_FLAG}
+    weight 0
+    init_file 1
+}}
+
+track_file unfit {{
+    file {UNFIT_FLAG}
+    weight 0
+    init_file 0
+}}
+
+vrrp_instance k3mesh {{
+    state BACKUP
+    nopreempt
+    priority 100
+    interface {link.name}
+    virtual_router_id {plan.router_id}{settings}
+    virtual_ipaddress {{
+        {address}
+    }}
+    track_file {{
+        haproxy_down
+        unfit
+    }}
+}}
+"""
+
+
+def balancer_watch(
+    plan: BalancerPlan,
+    name: str,
+    holder_address: str | None,
+    hetzner_api: Mapping[str, str],
+    sources: Mapping[str, str],
+) -> Service:
+    settings: dict[str, object] = {
+        "socket": haproxy.SOCKET,
+        "backend": f"{plan.frontends[0].name}_ready",
+        "unfit_flag": UNFIT_FLAG,
+        "holder_address": holder_address,
+    }
+    if isinstance(plan.failover, HetznerFailover):
+        server_id = int(plan.failover.server_ids[name])
+        settings["hetzner"] = {**hetzner_api, "server_id": server_id, "floating_ips": plan.failover.floating_ips}
+    text = f"""\
+[Unit]
+Description=k3mesh: watch HAProxy and the floating address
+After=network-online.target {haproxy.UNIT}
+StartLimitIntervalSec=0
+
+[Service]
+RuntimeDirectory=k3mesh
+RuntimeDirectoryPreserve=yes
+{daemon_command("balancer_watch")} {WATCH_CONFIG}
+Restart=always
+RestartSec=1
+
+[Install]
+WantedBy=multi-user.target
+"""
+    config = File(path=WATCH_CONFIG, content=json.dumps(settings, indent=2) + "\n", mode=0o600)
+    programs = program_files(sources, "balancer_watch", "floating_ip", "holder")
+    return Service(unit=WATCH_UNIT, files=(config, unit_file(WATCH_UNIT, text), *programs))

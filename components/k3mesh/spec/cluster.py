@@ -1,0 +1,138 @@
+"""The whole cluster, as the `cluster` key of a stack file holds it."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from k3mesh.spec.base import Settings
+from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION, K3sVersion
+from k3mesh.spec.network_values import Cidr, DnsName, Ipv4Range, virtual_ip, web_address
+from k3mesh.spec.pools import MOST_NODES, Pool
+from k3mesh.spec.values import (
+    DNS_LABEL,
+    Boolean,
+    Counter,
+    Name,
+    Port,
+    Text,
+    distinct_names,
+    matching,
+    whole_number,
+    words,
+)
+
+GITHUB_RELEASES = "https://github.com/k3s-io/k3s/releases/download"
+_CRON = r"(?:[\w*/,?-]+ +){4}[\w*/,?-]+|@(?:hourly|daily|midnight|weekly|monthly|yearly|every \w+)"
+
+InterfaceName = Annotated[str, BeforeValidator(matching(r"[A-Za-z0-9_.-]{1,15}", "Name one, like eth0.", lower=False))]
+
+
+class EndpointSpec(Settings):
+    """The one address that nodes and people use for the API."""
+
+    vip: Annotated[str, BeforeValidator(virtual_ip)] | None = Field(
+        None, description="For balancers on existing hosts: a free address on the segment that they share."
+    )
+    dns_names: Annotated[tuple[DnsName, ...], BeforeValidator(words)] = Field(
+        (), description="Names to add to the certificate. You create the DNS records."
+    )
+    port: Port = Field(6443, description="The API's port on the balancers.")
+    virtual_mac: Boolean = Field(
+        False, description="Move a MAC address with the VIP, for routers that ignore gratuitous ARP."
+    )
+    interface: InterfaceName | None = Field(
+        None, description="The balancers' link for the VIP. Needed only if no link's subnet holds it."
+    )
+    router_id: Annotated[int, BeforeValidator(whole_number(1, 255))] | None = Field(
+        None, description="VRRP router id, unique on the segment. Follows from the VIP if left out."
+    )
+    ipv6: Boolean = Field(False, description="On Hetzner: also create a floating IPv6 address.")
+
+
+class Network(Settings):
+    """The cluster's own ranges. They must not overlap each other or any host's networks."""
+
+    mesh_cidr: Ipv4Range = Field("10.44.0.0/16", description="Addresses inside the WireGuard mesh. Fixed at founding.")
+    pod_cidr: Ipv4Range = Field("10.42.0.0/16", description="Pod addresses; a node takes a /24. Fixed at founding.")
+    service_cidr: Ipv4Range = Field("10.43.0.0/16", description="Service addresses. Fixed at founding.")
+    mtu: Annotated[int, BeforeValidator(whole_number(1000, 8920))] = Field(
+        1420, description="MTU of the mesh. Pods get 50 less."
+    )
+    port: Port = Field(51820, description="WireGuard's UDP port on every host.")
+
+
+class HetznerSpec(Settings):
+    """Settings for everything that k3mesh creates at Hetzner."""
+
+    delete_protection: Boolean = Field(False, description="Protect the VMs and floating IPs, in Pulumi and at Hetzner.")
+    max_placement_groups: Annotated[int, BeforeValidator(whole_number(0, 50))] = Field(
+        50, description="This cluster's share of the project's 50. Servers and balancers always get theirs."
+    )
+
+
+class S3Target(Settings):
+    """Where k3s uploads snapshots. The keys are the secrets `s3AccessKey` and `s3SecretKey`."""
+
+    bucket: Text = Field(description="The bucket's name.", examples=["my-backups"])
+    endpoint: Text | None = Field(None, description="Host of an S3-compatible store. AWS if left out.")
+    region: Text | None = Field(None, description="The bucket's region.")
+    folder: Text | None = Field(None, description="A prefix inside the bucket.")
+
+
+class Backups(Settings):
+    """Scheduled etcd snapshots, taken on every server."""
+
+    schedule: Annotated[str, BeforeValidator(matching(_CRON, 'Write five cron fields, like "0 */6 * * *".'))] = Field(
+        "0 */12 * * *", description="When to take one, in cron form."
+    )
+    retention: Annotated[int, BeforeValidator(whole_number(1, 10000))] = Field(
+        5, description="How many scheduled snapshots to keep."
+    )
+    s3: S3Target | None = Field(None, alias="s3", description="Also upload them.")
+
+
+class ClusterSpec(Settings):
+    """Everything about a cluster that is not secret. Keys may be camelCase or snake_case.
+
+    Example:
+        ClusterSpec(
+            name="prod",
+            version="v1.36.2+k3s1",
+            admin_cidrs=["203.0.113.7"],
+            pools={
+                "lb": Pool(role="balancer", count=2, type="cpx12", location="fsn1"),
+                "server": Pool(role="server", count=3, type="cpx22", location="fsn1"),
+            },
+        )
+    """
+
+    name: Annotated[str, BeforeValidator(matching(DNS_LABEL, "Use up to 63 letters, digits and dashes."))] = Field(
+        description="Names the kubeconfig's context and everything at Hetzner.", examples=["prod"]
+    )
+    version: K3sVersion = Field(description="The k3s release.", examples=[EXAMPLE_VERSION])
+    pools: Annotated[dict[Name, Pool], BeforeValidator(distinct_names)] = Field(
+        description="The machines, by pool name.",
+        examples=["{server: {role: server, count: 3, type: cpx22, location: fsn1}}"],
+    )
+    admin_cidrs: Annotated[tuple[Cidr, ...], BeforeValidator(words)] = Field(
+        (), description="Who may reach the API and, at Hetzner, SSH."
+    )
+    endpoint: EndpointSpec = Field(EndpointSpec(), description="The floating address.")
+    network: Network = Field(Network(), description="Ranges and MTU.")
+    hetzner: HetznerSpec = Field(HetznerSpec(), description="Settings for Hetzner.")
+    backups: Backups = Field(Backups(), description="etcd snapshots.")
+    k3s: dict[Text, Any] = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")
+    release_mirror: Annotated[str, BeforeValidator(web_address)] = Field(
+        GITHUB_RELEASES, description="Where releases come from: `<mirror>/<version>/<file>`, laid out as on GitHub."
+    )
+    airgap_images: Boolean = Field(False, description="Also install the release's image archive on each node.")
+    offline: Annotated[tuple[Name, ...], BeforeValidator(words)] = Field(
+        (), description="Nodes that are down for now. They are skipped and keep their place."
+    )
+    reconcile: Counter = Field(0, description="Change this number to repair drift and renew certificates.")
+    max_unavailable: Annotated[int, BeforeValidator(whole_number(1, MOST_NODES))] = Field(
+        1, description="How many agents restart or drain at once."
+    )
+    drain_timeout: Annotated[int, BeforeValidator(whole_number(1, 86400))] = Field(
+        300, description="Seconds that a node's drain may take."
+    )

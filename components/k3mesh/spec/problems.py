@@ -1,0 +1,45 @@
+"""How k3mesh says no: every problem at once, each by key path and with its cure."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    text: str
+    # True when it complains of something missing, which an unreadable value elsewhere could explain.
+    about_absence: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.text}"
+
+
+class Refusal(ValueError):
+    """The configuration cannot be built. `problems` lists every reason."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(dict.fromkeys(problems))
+        count = "1 problem" if len(self.problems) == 1 else f"{len(self.problems)} problems"
+        lines = "".join(f"\n  - {problem}" for problem in self.problems)
+        super().__init__(f"The configuration has {count}:{lines}")
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.7)
+    return by_lower[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The cure for an unknown word: the nearest choice, or else all of them."""
+    options = list(choices)
+    match = closest(word, options)
+    return f"Did you mean {match}?" if match else f"Use one of: {abridge(options, 20)}."
+
+
+def abridge(items: Iterable[str], most: int = 6) -> str:
+    listed = list(items)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

@@ -1,0 +1,182 @@
+"""Turn written settings into a ClusterSpec, reading past mistakes so that one report can hold them all."""
+
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from k3mesh.spec.base import REPEATED, Settings, fold
+from k3mesh.spec.cluster import Backups, ClusterSpec, EndpointSpec, HetznerSpec, Network
+from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION
+from k3mesh.spec.pools import MOST_NODES, Host, Pool
+from k3mesh.spec.problems import Problem, Refusal, closest, suggest
+from k3mesh.spec.values import shown
+
+Location = tuple[str | int, ...]
+_STAND_INS = {"name": "cluster", "version": EXAMPLE_VERSION, "pools": {}}
+_HOMES: dict[str, type[Settings]] = {
+    "the cluster": ClusterSpec,
+    "endpoint": EndpointSpec,
+    "network": Network,
+    "hetzner": HetznerSpec,
+    "backups": Backups,
+    "a pool": Pool,
+    "a host": Host,
+}
+_SECRET_KEYS = {
+    "token",
+    "hcloudtoken",
+    "sshprivatekey",
+    "sshkey",
+    "servertoken",
+    "agenttoken",
+    "accesskey",
+    "secretkey",
+}
+_MOST_VALUES = 200_000
+_DEEPEST = 12
+
+
+@dataclass(frozen=True)
+class Reading:
+    spec: ClusterSpec
+    """What could be read. Where `problems` is not empty, the bad parts are left out."""
+    problems: list[Problem]
+
+
+def read_spec(written: object) -> Reading:
+    if not isinstance(written, Mapping):
+        raise Refusal([Problem("cluster", f"must be a mapping with name, version and pools, not {shown(written)}.")])
+    settings = _private_copy(written)
+    _refuse_too_many(settings)
+    problems: list[Problem] = []
+    while True:
+        try:
+            return Reading(ClusterSpec.model_validate(settings), problems)
+        except ValidationError as invalid:
+            errors = invalid.errors(include_url=False)
+        # A misspelt key also makes the right one go missing: mend those first, and report them alone.
+        errors = [error for error in errors if error["type"] == "extra_forbidden"] or errors
+        explained = [problem.path for problem in problems]
+        for error in errors:
+            problem = _explain(error)
+            if problem.path not in explained:
+                problems.append(problem)
+        for error in reversed(errors):
+            _set_aside(settings, error)
+
+
+def _private_copy(written: Mapping[Any, Any]) -> dict[str, Any]:
+    """Unshare YAML aliases, within bounds: a few lines of them can stand for billions of values."""
+    budget = iter(range(_MOST_VALUES))
+
+    def copy(value: Any, depth: int) -> Any:
+        if depth > _DEEPEST or next(budget, None) is None:
+            limits = f"{_MOST_VALUES} values or {_DEEPEST} levels"
+            raise Refusal([Problem("cluster", f"has more than {limits}. Remove the aliases that multiply it.")])
+        if isinstance(value, Mapping):
+            return {key: copy(item, depth + 1) for key, item in value.items()}
+        return [copy(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value
+
+    return {key: copy(value, 1) for key, value in written.items()}
+
+
+def too_many_nodes(count: int) -> Problem:
+    return Problem("pools", f"{count} nodes are more than the limit of {MOST_NODES}. Split them over several clusters.")
+
+
+def _refuse_too_many(settings: dict[str, Any]) -> None:
+    pools = settings.get("pools")
+    listed = [pool.get("hosts") for pool in pools.values() if isinstance(pool, dict)] if isinstance(pools, dict) else []
+    count = sum(len(hosts) for hosts in listed if isinstance(hosts, dict))
+    if count > 2 * MOST_NODES:
+        raise Refusal([too_many_nodes(count)])
+
+
+def key_path(location: Location) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location if step != "[key]")
+    return "".join(steps).lstrip(".").removesuffix(REPEATED)
+
+
+def _nested_model(annotation: object) -> type[Settings] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Settings):
+        return annotation
+    return next(filter(None, map(_nested_model, typing.get_args(annotation))), None)
+
+
+def _model_at(location: Location) -> type[Settings] | None:
+    model: type[Settings] | None = ClusterSpec
+    steps = iter(location)
+    for step in steps:
+        fields = {field.alias: field for field in model.model_fields.values()} if model else {}
+        model = _nested_model(fields[str(step)].annotation) if step in fields else None
+        if step in ("pools", "hosts") and next(steps, None) is None:
+            return None
+    return model
+
+
+def _keys_at(location: Location) -> list[str]:
+    model = _model_at(location)
+    return list(model.spellings().values()) if model else []
+
+
+def _explain(error: ErrorDetails) -> Problem:
+    location, key = error["loc"], str(error["loc"][-1])
+    match error["type"]:
+        case "value_error":
+            text = str(error["ctx"]["error"])
+        case "extra_forbidden":
+            text = _unknown_key(key, _keys_at(location[:-1]))
+        case "missing":
+            model = _model_at(location[:-1]) or ClusterSpec
+            text = f"is missing. Add it, like {key}: {(model.model_fields[key].examples or [''])[0]}"
+        case _:
+            keys = _keys_at(location)
+            shape = f"a mapping with keys from: {', '.join(keys)}" if keys else "a mapping of names to values"
+            text = f"must be {shape}; it is {shown(error['input'])}."
+    return Problem(key_path(location), text)
+
+
+def _unknown_key(key: str, known: list[str]) -> str:
+    if key.endswith(REPEATED):
+        return "is given twice, in two spellings. Keep one."
+    if fold(key) in _SECRET_KEYS:
+        return "secrets never go inside cluster. Give each its own key with pulumi config set --secret."
+    homes = [home for home, model in _HOMES.items() if fold(key) in model.spellings()]
+    if homes:
+        return f"is not a key here. Move it under {' or '.join(homes)}."
+    return f"is not a known key. {suggest(key, known)}"
+
+
+def _set_aside(settings: dict[str, Any], error: ErrorDetails) -> None:
+    """Change `settings` so that this error goes away."""
+    location = tuple(step for step in error["loc"] if step != "[key]")
+    if error["type"] == "missing":
+        if len(location) == 1:
+            settings[str(location[0])] = _STAND_INS[str(location[0])]
+            return
+        location = location[:-1]
+    parent, key = _deepest_entry(settings, location)
+    if key not in parent:
+        return
+    value = parent.pop(key)
+    if error["type"] == "extra_forbidden":
+        meant = closest(str(key), _keys_at(location[:-1]))
+        if meant and all(fold(other) != fold(meant) for other in parent):
+            parent[meant] = value
+
+
+def _deepest_entry(settings: dict[Any, Any], location: Location) -> tuple[dict[Any, Any], object]:
+    """The innermost written entry on the way to `location`, which may lie inside a list or a shorthand."""
+    step, rest = location[0], location[1:]
+    spellings = [key for key in settings if fold(key) == fold(str(step).removesuffix(REPEATED))]
+    key = step if step in settings else next(reversed(spellings), step)
+    inner = settings.get(key)
+    if rest and isinstance(inner, dict):
+        parent, inner_key = _deepest_entry(inner, rest)
+        if inner_key in parent:
+            return parent, inner_key
+    return settings, key

@@ -1,0 +1,123 @@
+"""Plain values as people and Pulumi's CLI write them. Each reader returns the one clean form or says the cure."""
+
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from k3mesh.spec.problems import suggest
+
+LONGEST_TEXT = 4096
+DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+DNS_NAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
+
+
+def shown(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "a mapping"
+    if isinstance(value, list | tuple):
+        return "a list"
+    if isinstance(value, str):
+        return repr(value if len(value) <= 80 else value[:77] + "...")
+    return str(value).lower() if isinstance(value, bool) else reprlib.repr(value)
+
+
+def text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        raise ValueError(f"{value} was read as a number, which can drop digits. Put it in quotes.")
+    if not isinstance(value, str | int):
+        raise ValueError(f"must be a single piece of text, not {shown(value)}.")
+    stripped = str(value).strip()
+    if len(stripped) > LONGEST_TEXT:
+        raise ValueError(f"is longer than {LONGEST_TEXT} characters. Shorten it.")
+    if not stripped.isprintable():
+        raise ValueError(f"{shown(value)} holds a line break or an invisible character. Retype it on one line.")
+    return stripped
+
+
+def matching(pattern: str, cure: str, *, lower: bool = True) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = text(value).lower() if lower else text(value)
+        if not re.fullmatch(pattern, word):
+            raise ValueError(f"{shown(value)} is not valid. {cure}")
+        return word
+
+    return read
+
+
+def choice(*options: str, mistaken: Mapping[str, str] | None = None) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = text(value).lower()
+        if word not in options:
+            raise ValueError(f"{shown(value)} is unknown. {suggest((mistaken or {}).get(word, word), options)}")
+        return word
+
+    return read
+
+
+def boolean(value: object) -> bool:
+    word = str(value).strip().lower() if isinstance(value, str | int) else ""
+    if word in ("true", "yes", "on", "1"):
+        return True
+    if word in ("false", "no", "off", "0"):
+        return False
+    raise ValueError(f"must be true or false, not {shown(value)}.")
+
+
+def whole_number(lowest: int, highest: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        digits = (
+            re.fullmatch(r"(\+?\d{1,18})(\.0)?", str(value).strip()) if isinstance(value, str | int | float) else None
+        )
+        if not digits or not lowest <= int(digits[1]) <= highest:
+            raise ValueError(f"must be a whole number from {lowest} to {highest}, not {shown(value)}.")
+        return int(digits[1])
+
+    return read
+
+
+def one_or_many(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def words(value: object) -> list[object]:
+    """A list whose items never hold a comma or a blank, so one string may carry several."""
+    items: list[object] = []
+    for item in one_or_many(value):
+        if isinstance(item, str):
+            items += [word for word in re.split(r"[,\s]+", item) if word]
+        elif item is not None:
+            items.append(item)
+    return items
+
+
+def name(value: object) -> str:
+    word = text(value).lower()
+    if len(word) > 63 or not DNS_NAME.fullmatch(word):
+        raise ValueError(
+            f"{shown(value)} is not a valid name. Use up to 63 letters, digits and dashes, "
+            "with a letter or digit at both ends."
+        )
+    return word
+
+
+def distinct_names(written: object) -> object:
+    """Refuse keys that differ only in case or blanks, of which one would be lost."""
+    if isinstance(written, Mapping):
+        seen: dict[str, object] = {}
+        for key in written:
+            first = seen.setdefault(str(key).strip().lower(), key)
+            if first != key:
+                raise ValueError(f"{shown(first)} and {shown(key)} are the same name, a duplicate. Rename one.")
+    return written
+
+
+Text = Annotated[str, BeforeValidator(text)]
+Name = Annotated[str, BeforeValidator(name)]
+Boolean = Annotated[bool, BeforeValidator(boolean)]
+Port = Annotated[int, BeforeValidator(whole_number(1, 65535))]
+Counter = Annotated[int, BeforeValidator(whole_number(0, 10**15))]
