@@ -114,6 +114,10 @@ def test_power(lab):
 
     lab.reboot("dual")
     assert lab.sh("dual", "find /tmp /run -name lost; ip -oneline address show to 192.0.2.99").stdout == ""
+    lab.sh("dual", "touch /run/lost; systemctl poweroff", check=False)
+    until(lambda: not lab.host("dual").pid() or lab.sh("dual", "test -e /run/nologin"), 20, "the shutdown", 0.01)
+    lab.boot("dual")
+    assert lab.sh("dual", "find /run -name lost").stdout == ""
     lab.kill("dual")
     assert not pings(lab, "mapped", "192.0.2.11")
     with pytest.raises(LabError, match="dual is not running"):

@@ -15,6 +15,7 @@ from tests.lab.shell import SYSTEM_PATH, LabError, call, try_lock, write
 from tests.lab.wait import until
 
 BOOT_SECONDS = 120
+RUNNING = ("starting", "running", "degraded")
 
 
 class Host:
@@ -70,14 +71,14 @@ class Host:
         def switched_on():
             lock = try_lock(self.folder / "power.lock")
             if not lock:
-                return self.pid() is not None
+                return self.pid() and self.sh("systemctl is-system-running", check=False).stdout.strip() in RUNNING
             with lock:
                 self.switched_off.unlink(missing_ok=True)
                 argv = [sys.executable, "-m", "tests.lab.power", self.sandbox.name, self.name]
                 self.sandbox.spawn(self.netns, argv, pass_fds=[lock.fileno()])
             return True
 
-        # The lock may be held by a host that is still shutting down.
+        # A host that is still shutting down holds the lock, and is waited out.
         until(switched_on, BOOT_SECONDS, f"{self.name} to start", 0.05)
 
     def wait_for_ssh(self):

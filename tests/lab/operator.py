@@ -1,5 +1,6 @@
 """The operator's machine: a private home, a copy of the project, and Pulumi set up for it."""
 
+import importlib.metadata
 import json
 import os
 import pwd
@@ -57,13 +58,21 @@ class Operator:
         for name in PLUGINS:
             self._offer_plugin(name)
         if plugin := real_plugin("kubernetes"):
-            self._script("pulumi-resource-kubernetes", [plugin])
+            self._install_plugin("kubernetes", [plugin])
         self.copy_project(self.project, CHECKOUT)
 
     def _offer_plugin(self, name):
         stand_in = [sys.executable, "-P", "-c", RUN_MODULE.format(str(CHECKOUT), f"tests.lab.plugins.{name}")]
         real = real_plugin(name)
-        self._script(f"pulumi-resource-{name}", [real] if real else stand_in)
+        self._install_plugin(name, [real] if real else stand_in)
+
+    def _install_plugin(self, name, argv):
+        """Also where Pulumi keeps plugins, under the SDK's version: one that it finds on PATH earns a warning a run."""
+        program = f"pulumi-resource-{name}"
+        self._script(program, argv)
+        folder = self.home / ".pulumi/plugins" / f"resource-{name}-v{importlib.metadata.version(f'pulumi-{name}')}"
+        folder.mkdir(parents=True)
+        shutil.copy(self.bin / program, folder)
 
     def _script(self, name, argv):
         write(self.bin / name, f'#!/bin/sh\nexec {shlex.join(map(str, argv))} "$@"\n', 0o755)
@@ -106,6 +115,7 @@ class Operator:
             "PULUMI_CONFIG_PASSPHRASE": "lab",
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_HOME": str(self.home / ".pulumi"),
+            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
             "PULUMI_SKIP_UPDATE_CHECK": "true",
             "PULUMI_STACK": self.stack_name or "",
         }

@@ -68,4 +68,4 @@ def _go():
     found = shutil.which("go")
     if found and int(re.search(r"go1\.(\d+)", call(found, "version", cwd="/").stdout)[1]) >= 21:
         return found
-    return conda.packages("go", "go=1.26.*=nocgo*") / "bin/go"
+    return conda.packages("go", "go=1.26") / "bin/go"
