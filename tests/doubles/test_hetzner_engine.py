@@ -58,14 +58,14 @@ def pulumi(api, tmp_path):
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         "HCLOUD_ENDPOINT": api.url,
-        "HCLOUD_TOKEN": api.token,
         "PUBLIC_KEY": key_pair()[1],
     }
 
-    def run(*argv, check=True):
-        return call(cli, "--non-interactive", *argv, cwd=tmp_path, env=environment, check=check, timeout=180)
+    def run(*argv, **options):
+        return call(cli, "--non-interactive", *argv, cwd=tmp_path, env=environment, timeout=180, **options)
 
     run("stack", "init", "test")
+    run("config", "set", "--secret", "hcloud:token", input=api.token)
     return run
 
 

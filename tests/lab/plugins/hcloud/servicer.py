@@ -11,6 +11,7 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from hcloud import HCloudException
 from pulumi.runtime import proto
 from pulumi.runtime.proto import status_pb2
+from pulumi.runtime.rpc import is_rpc_secret
 from requests import RequestException
 
 from .client import ProviderError, connect, describe, find
@@ -38,6 +39,8 @@ def decode(struct):
     """To plain values without nulls, and with whole numbers as ints: protobuf has only floats."""
 
     def plain(value):
+        if is_rpc_secret(value):  # The engine sends these in the configuration only.
+            return plain(value["value"])
         if isinstance(value, dict):
             return {name: plain(item) for name, item in value.items() if item is not None}
         if isinstance(value, list):
