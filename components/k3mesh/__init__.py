@@ -1,0 +1,57 @@
+"""Highly available k3s on Hetzner and any SSH hosts, as Pulumi components."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from k3mesh.spec import ClusterSpec, Host, Pool, Refusal
+
+if TYPE_CHECKING:
+    from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
+    from k3mesh.resources.cluster import Cluster
+    from k3mesh.resources.credentials import Credentials
+    from k3mesh.resources.hetzner import HetznerMachines, HetznerMachinesArgs
+    from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
+    from k3mesh.resources.mesh import Mesh, MeshArgs
+    from k3mesh.resources.stack_config import read_stack_config
+
+# Loaded on first use: the phases and the command import this package too, and Pulumi's SDK is slow to load.
+_MODULES = {
+    "BalancerPair": "balancers",
+    "BalancerPairArgs": "balancers",
+    "Cluster": "cluster",
+    "Credentials": "credentials",
+    "HetznerMachines": "hetzner",
+    "HetznerMachinesArgs": "hetzner",
+    "K3sAgents": "k3s",
+    "K3sAgentsArgs": "k3s",
+    "K3sServers": "k3s",
+    "K3sServersArgs": "k3s",
+    "Mesh": "mesh",
+    "MeshArgs": "mesh",
+    "read_stack_config": "stack_config",
+}
+__all__ = [
+    "BalancerPair",
+    "BalancerPairArgs",
+    "Cluster",
+    "ClusterSpec",
+    "Credentials",
+    "HetznerMachines",
+    "HetznerMachinesArgs",
+    "Host",
+    "K3sAgents",
+    "K3sAgentsArgs",
+    "K3sServers",
+    "K3sServersArgs",
+    "Mesh",
+    "MeshArgs",
+    "Pool",
+    "Refusal",
+    "read_stack_config",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'k3mesh' has no attribute {name!r}")
+    return getattr(import_module(f"k3mesh.resources.{_MODULES[name]}"), name)

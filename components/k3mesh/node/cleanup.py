@@ -1,4 +1,4 @@
-"""Take everything of a cluster off a host, except its volumes and snapshots. Each step survives the failure of the others."""
+"""Take everything of a cluster off a host, except its volumes and snapshots. No step stops the others."""
 
 import os
 import re

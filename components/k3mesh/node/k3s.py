@@ -34,7 +34,6 @@ def observe(unit: str) -> dict[str, Any]:
         "certificates": certificates(),
         "has_data": has_data,
         "tombstone": (DATABASE / "etcd/tombstone").exists(),
-        "member_name": (read(DATABASE / "etcd/name") or "").strip() or None,
         "founding": "cluster-init" in (read(JOIN_CONFIG) or ""),
         "authority": read(DATA / "server/tls/server-ca.crt"),
         "ready": ready,

@@ -1,6 +1,7 @@
 """Claim a host for a cluster, and keep its tunnel and its roster."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ def prepare(marker: dict[str, str], needed: list[str], one_use_key: str | None) 
         "public_key": run("wg", "pubkey", stdin=PRIVATE_KEY.read_text()).stdout.strip(),
         "installed": installed,
         "links": facts.links(),
+        # The login command passes on $SSH_CONNECTION, which sudo would drop.
+        "ssh_port": int(sys.argv[-1]),
     }
 
 

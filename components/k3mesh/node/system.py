@@ -96,3 +96,8 @@ def send(path: str, offset: int) -> str:
     with open(path, "rb") as file:
         file.seek(offset)
         return base64.b64encode(file.read(CHUNK)).decode()
+
+
+def reboot() -> None:
+    """In a moment, so that the answer still gets out."""
+    run("systemd-run", "--on-active=1", "--timer-property=AccuracySec=100ms", "systemctl", "reboot")

@@ -36,7 +36,6 @@ class HetznerFailover(Record):
     """VRRP runs over the mesh, and its winner has Hetzner route the floating IPs to it."""
 
     floating_ips: dict[str, str]
-    server_ids: dict[str, str]
     election_token: str
 
 
@@ -70,7 +69,6 @@ def plan_balancers(spec: ClusterSpec, mesh: MeshPlan, provisioned: Provisioned |
     else:
         failover = HetznerFailover(
             floating_ips=provisioned.floating_ips if provisioned else {},
-            server_ids={name: mesh.members[name].login.identity for name in balancers},
             election_token=election_token(mesh.cidr),
         )
     api = Frontend(

@@ -1,7 +1,5 @@
 """What each k3s node is told."""
 
-from collections.abc import Iterable
-
 from k3mesh.plan.endpoint import Endpoint
 from k3mesh.plan.flags import MUST_MATCH, Flags, merged
 from k3mesh.plan.mesh import INTERFACE
@@ -46,8 +44,8 @@ class K3sPlan(Record):
         }
         return self.model_copy(update={"nodes": nodes, "drain_timeout": 300})
 
-    def digests(self, names: Iterable[str]) -> dict[str, str]:
-        return {name: digest(self.nodes[name], self.version) for name in names}
+    def digests(self, role: str) -> dict[str, str]:
+        return {name: digest(self.nodes[name], self.version) for name in self.named(role)}
 
 
 def plan_node(

@@ -1,5 +1,7 @@
 """What the Mesh component is told: hosts, how to log in, and what each role needs. Nothing here is about k3s."""
 
+from collections.abc import Mapping
+
 from k3mesh.plan.record import Record, digest
 
 INTERFACE = "k3mesh"
@@ -76,6 +78,11 @@ class MeshPlan(Record):
 
     def keeps_roster(self, member: Member) -> bool:
         return self.profiles[member.role].relay_rank is not None
+
+    def with_addresses(self, resolved: Mapping[str, tuple[str, ...]]) -> "MeshPlan":
+        """With host names replaced by what they resolved to."""
+        changed = {name: self.members[name].model_copy(update={"addresses": found}) for name, found in resolved.items()}
+        return self.model_copy(update={"members": self.members | changed})
 
     def digests(self) -> dict[str, str]:
         return {name: digest(member) for name, member in self.members.items()}

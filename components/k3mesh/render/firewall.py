@@ -1,4 +1,4 @@
-"""Our own nftables table. It only ever drops traffic to our ports and ranges, so the owner's rules still decide the rest."""
+"""Our own nftables table. It only drops traffic to our ports and ranges; the owner's rules decide the rest."""
 
 from collections.abc import Iterable, Iterator
 

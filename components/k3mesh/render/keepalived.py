@@ -105,7 +105,7 @@ vrrp_instance k3mesh {{
 
 def balancer_watch(
     plan: BalancerPlan,
-    name: str,
+    server_id: str,
     holder_address: str | None,
     hetzner_api: Mapping[str, str],
     sources: Mapping[str, str],
@@ -117,8 +117,7 @@ def balancer_watch(
         "holder_address": holder_address,
     }
     if isinstance(plan.failover, HetznerFailover):
-        server_id = int(plan.failover.server_ids[name])
-        settings["hetzner"] = {**hetzner_api, "server_id": server_id, "floating_ips": plan.failover.floating_ips}
+        settings["hetzner"] = {**hetzner_api, "server_id": int(server_id), "floating_ips": plan.failover.floating_ips}
     text = f"""\
 [Unit]
 Description=k3mesh: watch HAProxy and the floating address

@@ -59,6 +59,10 @@ class Host(Settings):
     labels: Labels = Field({}, description="Node labels, on top of the pool's.")
     taints: Taints = Field((), description="Node taints, on top of the pool's.")
 
+    @property
+    def is_deferred(self) -> bool:
+        return any(is_deferred(value) for _, value in self)
+
 
 def _bare_addresses(hosts: object) -> object:
     if not isinstance(hosts, Mapping):

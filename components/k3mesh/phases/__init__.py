@@ -1,0 +1,1 @@
+"""What each component's command runs: which host next, over SSH, decided from live facts."""

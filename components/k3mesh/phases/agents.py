@@ -1,0 +1,46 @@
+"""Bring the agents to the plan: those that serve nothing in parallel, the others in batches, stopping at a failure."""
+
+from collections.abc import Iterator, Sequence
+
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.installer import Installer
+from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.kube import Kube
+from k3mesh.phases.report import Outcome
+
+
+def batches(names: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (names[start : start + size] for start in range(0, len(names), size))
+
+
+def run(job: K3sJob) -> Outcome:
+    with Fleet(job.access) as fleet:
+        converge(Installer(fleet, job))
+    return Outcome()
+
+
+def converge(installer: Installer) -> None:
+    fleet, plan, agents = installer.fleet, installer.plan, installer.online("agent")
+    servers = {name: plan.nodes[name].mesh_address for name in installer.online("server")}
+    kube = Kube(fleet, servers)
+    registered = kube.nodes()
+
+    seen = fleet.each(agents, installer.observe)
+    fleet.each([name for name in agents if seen[name].stale], installer.stage)
+    new = [name for name in agents if not seen[name].has_password]
+    ailing = [
+        name
+        for name in agents
+        if name not in new and (name not in registered or not seen[name].active or seen[name].unconfirmed)
+    ]
+    serving = [name for name in agents if name not in new and name not in ailing]
+
+    # An earlier run's casualty goes first: if the edit still fails there, no other node pays for it.
+    fleet.each(ailing, lambda name: installer.restart(name, kube, force=seen[name].stale or name not in registered))
+    fleet.each(new, lambda name: installer.join(name, kube, servers))
+    for batch in batches([name for name in serving if seen[name].stale], plan.max_unavailable):
+        fleet.each(batch, lambda name: installer.restart(name, kube, force=True))
+    # What is left to write restarts nothing: the join URL, the token and taints.
+    fleet.each(
+        [name for name in serving if not seen[name].stale], lambda name: installer.apply(name, installer.joining(name))
+    )

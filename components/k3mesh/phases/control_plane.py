@@ -1,0 +1,76 @@
+"""The live servers, planned and departing: survey them, and take one out of etcd."""
+
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.installer import Installer, observe
+from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.kube import Kube
+from k3mesh.phases.membership import Survey
+from k3mesh.phases.observed import Observed
+from k3mesh.phases.report import Failure, progress, wait_for
+from k3mesh.phases.roster import Roster
+from k3mesh.render.k3s import UNITS
+
+# Longer than an etcd election, during which every server looks unready.
+_SETTLE_SECONDS = 30
+_REMOVAL_SECONDS = 90
+
+
+class ControlPlane:
+    def __init__(self, fleet: Fleet, job: K3sJob, roster: Roster) -> None:
+        self.fleet = fleet
+        self.installer = Installer(fleet, job)
+        self._planned = job.k3s.named("server")
+        self._addresses = {name: job.k3s.nodes[name].mesh_address for name in self._planned}
+        self._addresses |= {name: entry.member.mesh_address for name, entry in roster.with_role("server").items()}
+
+    def glance(self) -> Survey:
+        def look(name: str) -> Observed:
+            return self.installer.observe(name) if name in self._planned else observe(self.fleet, name, "server")
+
+        departing = [name for name in self._addresses if name not in self._planned]
+        seen, failures = self.fleet.attempt([*self.installer.online("server"), *departing], look)
+        if ours := [failure for name, failure in failures.items() if name in self._planned]:
+            raise Failure.of("A server did not answer:", ours)
+        return Survey(self._planned, self._addresses, seen)
+
+    def survey(self) -> Survey:
+        """Once the servers that run have had time to be ready and to agree on the members."""
+        surveys = []
+
+        def unsettled() -> str | None:
+            surveys.append(survey := self.glance())
+            waking = [name for name in survey.holders if survey.seen[name].active and name not in survey.ready]
+            views = {frozenset(survey.seen[name].members or ()) for name in survey.ready}
+            return "unsettled" if waking or len(views) > 1 else None
+
+        wait_for(unsettled, _SETTLE_SECONDS)
+        return surveys[-1]
+
+    def kube(self, survey: Survey, without: str | None = None) -> Kube:
+        ready = sorted(survey.ready, key=lambda name: name not in survey.planned)
+        return Kube(self.fleet, [name for name in ready if name != without])
+
+    def remove(self, survey: Survey, name: str) -> None:
+        """The caller has checked the quorum. A live member leaves before it stops, or two would become none."""
+        kube = self.kube(survey, without=name)
+        if name in survey.ready:
+            progress(name, "leaving etcd")
+            kube.patch_node(name, {"metadata": {"annotations": {"etcd.k3s.cattle.io/remove": "true"}}})
+            self._await_removal(kube, name)
+        if name in survey.seen:
+            self.fleet.call(name, "k3s.stop", unit=UNITS["server"], for_good=True)
+        kube.delete_node(name)
+        self._await_removal(kube, name)
+
+    def _await_removal(self, kube: Kube, name: str) -> None:
+        def still_listed() -> str | None:
+            seen = observe(self.fleet, kube.servers[0], "server")
+            if seen.members is None:
+                return f"{kube.servers[0]} is not ready"
+            return "etcd still lists it" if self._addresses[name] in (m.address for m in seen.members) else None
+
+        if seen := wait_for(still_listed, _REMOVAL_SECONDS):
+            raise Failure(
+                f"{name} was removed through its Node, but after {_REMOVAL_SECONDS} s {seen}. If it never had a Node, "
+                "k3s drops it within five minutes; then run pulumi up again."
+            )

@@ -1,0 +1,37 @@
+"""Read the admin's kubeconfig from any ready server, and point it at the endpoint."""
+
+import base64
+from datetime import datetime
+
+import yaml
+
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.kube import Kube
+from k3mesh.phases.observed import expiry
+from k3mesh.phases.report import Outcome
+
+
+class Admin(Outcome):
+    kubeconfig: str
+    expires: datetime
+
+
+def run(job: K3sJob) -> Admin:
+    with Fleet(job.access) as fleet:
+        kube = Kube(fleet, job.access.logins)
+        kube.request("GET", "/readyz")
+        pems = fleet.call(kube.servers[0], "api.credentials")
+    data = {f"{field}-data": base64.b64encode(pem.encode()).decode() for field, pem in pems.items()}
+    name, authority = job.k3s.name, data.pop("certificate-authority-data")
+    kubeconfig = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [
+            {"name": name, "cluster": {"server": job.k3s.endpoint.url, "certificate-authority-data": authority}}
+        ],
+        "users": [{"name": name, "user": data}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": name,
+    }
+    return Admin(kubeconfig=yaml.safe_dump(kubeconfig, sort_keys=False), expires=expiry(pems["client-certificate"]))

@@ -1,0 +1,165 @@
+"""All the hosts of a phase: call verbs on one or on many, and get errors that name the host and the cure."""
+
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from k3mesh.phases.jobs import Access
+from k3mesh.phases.report import Failure, HostFailure
+from k3mesh.phases.session import Fault, Session, SessionError
+from k3mesh.phases.ssh import Ssh
+from k3mesh.plan.mesh import Login
+
+T = TypeVar("T")
+_AT_ONCE = 24
+_KEPT_OPEN = 32
+# sshd starts to drop connections when ten are logging in.
+_THROUGH_JUMP_AT_ONCE = 6
+_LOGIN_TRIES = 3
+LONG_SECONDS = 2400
+
+
+class Unreachable(HostFailure):
+    def __init__(self, name: str, login: Login, error: SessionError) -> None:
+        super().__init__(name, _explain(name, login, error))
+        self.fault = error.fault
+
+
+def _explain(name: str, login: Login, error: SessionError) -> str:
+    user = login.user or "root"
+    gone = "If the VM was deleted outside Pulumi, add --refresh to pulumi up (and to pulumi destroy)."
+    match error.fault:
+        case Fault.HOST_KEY:
+            reinstalled = "If you reinstalled it, change its generation (and its hostKey, if given) in the stack file."
+            return (
+                f"the host key at {login.address} is not the expected one, so k3mesh did not log in. "
+                f"{gone if login.provisioned else reinstalled} Otherwise another machine is answering."
+            )
+        case Fault.LOGIN:
+            return f"the SSH login as {user} was refused ({error}). Check user, and your key or sshPrivateKey."
+        case Fault.NO_SUDO:
+            return f"{user} has no passwordless sudo ({error}). Add '{user} ALL=(ALL) NOPASSWD: ALL' to its sudoers."
+        case Fault.NO_PYTHON:
+            return "python3 (3.10 or newer) is missing. Install it: apt-get install python3"
+    check = (
+        f"Check that adminCidrs holds your address. {gone}" if login.provisioned else "Check address, port and jump."
+    )
+    return (
+        f"SSH to {login.address} failed ({error}). {check} "
+        f"If it is down for now, set offline: [{name}]; if for good, remove it from the stack file."
+    )
+
+
+class Fleet:
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self.logins = dict(access.logins)
+        self._folder = tempfile.TemporaryDirectory(prefix="k3mesh-")
+        self._ssh: dict[str, Ssh] = {}
+        self._sessions: dict[str, Session] = {}
+        # Remembered, so that a dead host costs one timeout and not one a call.
+        self._unreachable: dict[str, Unreachable] = {}
+        self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+        self._jumps = threading.Semaphore(_THROUGH_JUMP_AT_ONCE)
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        for session in list(self._sessions.values()):
+            session.hang_up()
+        self._folder.cleanup()
+
+    def meet(self, name: str, login: Login) -> None:
+        """Use this login from now on, and give the host a fresh chance."""
+        with self._locks[name]:
+            self.logins[name] = login
+            self._unreachable.pop(name, None)
+            self._ssh.pop(name, None)
+            if session := self._sessions.pop(name, None):
+                session.close()
+
+    def ssh(self, name: str) -> Ssh:
+        if name not in self._ssh:
+            login = self.logins[name]
+            self._ssh[name] = Ssh(Path(self._folder.name, name), login, self.access.keyring.keys_for(login))
+        return self._ssh[name]
+
+    def key_opens(self, name: str, key: str) -> bool:
+        ssh = Ssh(Path(self._folder.name, f"{name}_proof"), self.logins[name], [key])
+        try:
+            self._log_in(name, ssh.attempts(only_our_keys=True)).close()
+        except SessionError:
+            return False
+        return True
+
+    def call(self, name: str, verb: str, /, *, within: float = 180, **arguments: Any) -> Any:
+        with self._locks[name]:
+            if self._closed:
+                raise Failure("Interrupted.")
+            if name in self._unreachable:
+                raise self._unreachable[name]
+            try:
+                if name not in self._sessions:
+                    self._sessions[name] = self._log_in(name, self.ssh(name).attempts())
+                reply = self._sessions[name].exchange({"verb": verb, "args": arguments}, within)
+            except SessionError as error:
+                self._sessions.pop(name, None)
+                self._unreachable[name] = Unreachable(name, self.logins[name], error)
+                raise self._unreachable[name] from None
+        if "error" in reply:
+            raise HostFailure(name, reply["error"])
+        return reply["result"]
+
+    def _log_in(self, name: str, attempts: list[list[str]]) -> Session:
+        tries = _LOGIN_TRIES
+        while True:
+            try:
+                with self._jumps if self.logins[name].jump else nullcontext():
+                    return Session(attempts[0])
+            except SessionError as error:
+                if error.fault is Fault.LOGIN and attempts[1:]:
+                    attempts = attempts[1:]
+                elif error.fault is Fault.DROPPED and (tries := tries - 1):
+                    time.sleep(1)
+                else:
+                    raise
+
+    def attempt(self, names: Iterable[str], work: Callable[[str], T]) -> tuple[dict[str, T], dict[str, Failure]]:
+        """Do `work` for each host, in parallel, and return the results and the failures."""
+
+        def guarded(name: str) -> T | Failure:
+            try:
+                return work(name)
+            except Failure as failure:
+                return failure
+            finally:
+                self._spare_connection(name)
+
+        listed = list(names)
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            ended = dict(zip(listed, pool.map(guarded, listed), strict=True))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        results = {name: result for name, result in ended.items() if not isinstance(result, Failure)}
+        return results, {name: failure for name, failure in ended.items() if isinstance(failure, Failure)}
+
+    def each(self, names: Iterable[str], work: Callable[[str], T]) -> dict[str, T]:
+        results, failures = self.attempt(names, work)
+        if failures:
+            raise Failure.of("This went wrong:", dict.fromkeys(map(str, failures.values())))
+        return results
+
+    def _spare_connection(self, name: str) -> None:
+        with self._locks[name]:
+            if len(self._sessions) > _KEPT_OPEN and (session := self._sessions.pop(name, None)):
+                session.close()

@@ -1,0 +1,35 @@
+"""Once ever: found the cluster, or adopt the one that an interrupted run founded. The only writer of cluster-init."""
+
+from k3mesh.phases.control_plane import ControlPlane
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.installer import observe
+from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.kube import Kube
+from k3mesh.phases.membership import founder
+from k3mesh.phases.report import HostFailure, Outcome, progress
+from k3mesh.phases.roster import read_roster
+
+
+class Founded(Outcome):
+    ca_hash: str
+
+
+def run(job: K3sJob) -> Founded:
+    with Fleet(job.access) as fleet:
+        servers = ControlPlane(fleet, job, read_roster(fleet))
+        survey, installer = servers.glance(), servers.installer
+        name, is_new = founder(survey)
+        if is_new or (survey.seen[name].founding and name in survey.planned):
+            fleet.each(installer.online("server"), installer.stage)
+            progress(name, f"founding the cluster with {job.k3s.version}")
+            # The first server takes only the short form of the token: there is no CA to pin yet.
+            installer.apply(name, {"cluster-init": True, "token": job.tokens.server_password})
+            installer.await_healthy(name, Kube(fleet, [name]))
+        ca_hash = observe(fleet, name, "server").ca_hash
+        if ca_hash is None:
+            raise HostFailure(name, "it has etcd data but no CA certificate. Start k3s there, and run pulumi up again.")
+        if name in survey.planned and not installer.observe(name).stale:
+            # From here on it is a server like the others: emptied, it would join and not found again.
+            installer.tokens = job.tokens.model_copy(update={"ca_hash": ca_hash})
+            installer.apply(name, installer.joining(name))
+    return Founded(ca_hash=ca_hash)

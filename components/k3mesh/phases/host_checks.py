@@ -1,0 +1,118 @@
+"""Judge the facts that preflight gathered. Pure, so that each verdict is tested on made-up facts."""
+
+from collections.abc import Iterator, Mapping
+from ipaddress import ip_interface, ip_network
+from typing import Any
+
+from k3mesh.node.download import ARCHITECTURES
+from k3mesh.phases.firewall_advice import missing_rules
+from k3mesh.plan.links import Link, shared_link
+from k3mesh.plan.mesh import INTERFACE, Member, MeshPlan
+from k3mesh.spec.problems import abridge
+
+Facts = Mapping[str, Any]
+MOST_SKEW_SECONDS = 30
+_OLDEST = {"debian": (12,), "ubuntu": (22, 4)}
+
+
+def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[str]:
+    links = {name: _shared_link(mesh, name, found) for name, found in facts.items()}
+    machines: dict[tuple[str, str], str] = {}
+    for name, found in facts.items():
+        member, marker = mesh.members[name], found["marker"]
+        problems = [*_platform(mesh, member, found), *_shared_address(mesh, member, found, links[name])]
+        if marker is None:
+            problems += _untouched(mesh, member, found)
+        else:
+            problems += _marked(mesh, member, marker, owner)
+        peers = [link.address for other, link in links.items() if link and links[name] and other != name]
+        if found["firewall"] and (rules := missing_rules(found["firewall"], mesh, mesh.profiles[member.role], peers)):
+            problems.append(
+                f"{found['firewall']['kind']} would drop the cluster's traffic. Run there:\n" + "\n".join(rules)
+            )
+        if (twin := machines.setdefault((found["machine_id"], found["boot_id"]), name)) != name:
+            problems.append(f"it is the same machine as {twin}. List it once.")
+        yield from (f"{name}: {problem}" for problem in problems)
+
+
+def _platform(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
+    version = tuple(int(part) for part in facts["os_version"].split(".") if part.isdigit())
+    # Debian's testing and unstable name no version.
+    if facts["os"] not in _OLDEST or (version and version < _OLDEST[facts["os"]]):
+        yield f"its OS is {facts['os']} {facts['os_version']}. Install Debian 12+ or Ubuntu 22.04+."
+    if facts["machine"] not in ARCHITECTURES:
+        yield f"its architecture is {facts['machine']}. Use a 64-bit system: amd64 or arm64."
+    if not facts["systemd"]:
+        yield "systemd is not running. k3mesh needs a machine that boots with it."
+    if not facts["kernel_wireguard"] and not facts["tun"]:
+        yield "it has neither WireGuard in its kernel nor /dev/net/tun. Boot a kernel with the wireguard module."
+    if mesh.profiles[member.role].memory_cgroup and not facts["memory_cgroup"]:
+        yield "the memory cgroup is off. Add 'cgroup_memory=1 cgroup_enable=memory' to the kernel command line; reboot."
+    if abs(facts["skew"]) > MOST_SKEW_SECONDS:
+        yield (
+            f"its clock is {abs(facts['skew']):.0f} s {'ahead of' if facts['skew'] > 0 else 'behind'} this machine's, "
+            "which breaks certificates. Run timedatectl set-ntp true on whichever is wrong."
+        )
+
+
+def _untouched(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
+    profile = mesh.profiles[member.role]
+    if facts["existing_paths"]:
+        yield (
+            f"it has a k3s or Kubernetes that is not this cluster's ({abridge(facts['existing_paths'])}). "
+            "Uninstall that, or use another host."
+        )
+    if INTERFACE in facts["links"]:
+        yield f"it already has a link named {INTERFACE}. Remove it."
+    for path, cidr in {"network.meshCidr": mesh.cidr, **mesh.inner_ranges}.items():
+        for route, link in facts["routes"]:
+            # A VPN's halves of the default route overlap everything and stand for nothing.
+            if ip_network(route).prefixlen >= 8 and ip_network(route).overlaps(ip_network(cidr)):
+                yield f"its route {route} on {link or 'no link'} overlaps {path} ({cidr}). Set that to a free range."
+    for protocol, ports in (("tcp", profile.free_tcp), ("udp", (mesh.port, *profile.free_udp))):
+        for port in sorted(set(ports) & set(facts["listening"][protocol])):
+            yield f"{protocol.upper()} port {port} is in use. Find its owner with ss -lnp, and stop or move it."
+
+
+def _marked(mesh: MeshPlan, member: Member, marker: Facts, owner: str) -> Iterator[str]:
+    leave_first = "Restore the edit; or remove the host in one pulumi up, and add it back in the next."
+    if marker["owner"] != owner:
+        yield (
+            f"its marker says that it is the node {marker['node']} of another cluster, or of this one under another "
+            "serverToken (editing the token is no rotation: restore it). Remove the host from that cluster, "
+            "or reinstall it and change its generation."
+        )
+    elif marker["node"] != member.name:
+        yield f"this machine is already the node {marker['node']}, and a node cannot be renamed. {leave_first}"
+    elif marker["role"] != member.role:
+        yield f"it joined as {marker['role']} and cannot become {member.role} in place. {leave_first}"
+    elif (marker["mesh_address"], marker["mesh_cidr"]) != (member.mesh_address, mesh.cidr):
+        yield (
+            f"it joined with the mesh address {marker['mesh_address']} in {marker['mesh_cidr']} and cannot be "
+            f"renumbered to {member.mesh_address} in {mesh.cidr}. Restore network.meshCidr, meshAddress or meshBlock."
+        )
+    elif "fixed" in marker:
+        for path in sorted({*marker["fixed"], *mesh.fixed}):
+            if (was := marker["fixed"].get(path)) != mesh.fixed.get(path):
+                yield f"{path} is fixed at founding, when it was {was or 'not set'}. Restore it, or start anew."
+
+
+def _shared_link(mesh: MeshPlan, name: str, facts: Facts) -> Link | None:
+    profile = mesh.profiles[mesh.members[name].role]
+    return shared_link(facts["links"], profile.shared_address, profile.shared_link) if profile.shared_address else None
+
+
+def _shared_address(mesh: MeshPlan, member: Member, facts: Facts, link: Link | None) -> Iterator[str]:
+    own = {ip_interface(address).ip for addresses in facts["links"].values() for address in addresses}
+    for role, profile in mesh.profiles.items():
+        if not profile.shared_address:
+            continue
+        vip = ip_interface(profile.shared_address).ip
+        if vip in own and not (role == member.role and facts["marker"]):
+            yield f"endpoint.vip ({vip}) is one of its own addresses. The VIP must be a free address: pick one."
+        elif role == member.role and link is None:
+            listed = abridge(f"{name} {address}" for name, addresses in facts["links"].items() for address in addresses)
+            yield (
+                f"none of its links ({listed}) fits endpoint.vip ({vip}). "
+                "Pick an address on the balancers' segment, or name their link in endpoint.interface."
+            )

@@ -1,0 +1,103 @@
+"""Put k3s on one node as planned, start it, and see it healthy. Shared by servers and agents."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from k3mesh.phases.fleet import LONG_SECONDS, Fleet
+from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.joining import join_url_fault, require_servers, working_join_url
+from k3mesh.phases.kube import Kube, is_ready
+from k3mesh.phases.observed import Observed
+from k3mesh.phases.report import HostFailure, progress, wait_for
+from k3mesh.phases.transfer import Releases
+from k3mesh.plan.flags import Flags
+from k3mesh.render.k3s import UNITS, k3s_service
+
+_HEALTHY_SECONDS = 300
+_MOST_CRASHES = 3
+
+
+def observe(fleet: Fleet, name: str, role: str) -> Observed:
+    return Observed.model_validate(fleet.call(name, "k3s.observe", unit=UNITS[role]))
+
+
+class Installer:
+    def __init__(self, fleet: Fleet, job: K3sJob) -> None:
+        self.fleet, self.plan, self.tokens = fleet, job.k3s, job.tokens
+        self._releases = Releases(fleet, job.k3s.release_mirror, job.k3s.version)
+
+    def online(self, role: str) -> list[str]:
+        return [name for name in self.plan.named(role) if name in self.fleet.access.logins]
+
+    def _wanted(self, name: str, joining: Flags) -> dict[str, Any]:
+        node, tokens = self.plan.nodes[name], self.tokens
+        secrets = {"agent-token": tokens.agent_password}
+        if node.flags.get("etcd-s3") and tokens.s3_access_key and tokens.s3_secret_key:
+            secrets |= {"etcd-s3-access-key": tokens.s3_access_key, "etcd-s3-secret-key": tokens.s3_secret_key}
+        service = k3s_service(self.plan, name, secrets if node.role == "server" else {}, joining)
+        return {"service": service.model_dump(), "version": self.plan.version, "images": node.airgap_images}
+
+    def observe(self, name: str) -> Observed:
+        seen = observe(self.fleet, name, self.plan.nodes[name].role)
+        stale = seen.needs_renewal or self.fleet.call(name, "k3s.needs_restart", **self._wanted(name, {}))
+        return seen.model_copy(update={"stale": stale})
+
+    def stage(self, name: str) -> None:
+        self._releases.stage(name, self.plan.nodes[name].airgap_images)
+
+    def apply(self, name: str, joining: Flags, *, restart: bool = False, wake: bool = True) -> None:
+        wanted = self._wanted(name, joining)
+        self.fleet.call(
+            name, "k3s.apply", within=LONG_SECONDS, fixed=self.plan.fixed, restart=restart, wake=wake, **wanted
+        )
+
+    def joining(self, name: str, url: str | None = None) -> Flags:
+        """A node that has joined needs no join URL to start, so any of its own will do if none answers."""
+        node = self.plan.nodes[name]
+        if url is None and len(node.join_urls) > 1:
+            url = next((url for url in node.join_urls if not join_url_fault(self.fleet, name, url, self.tokens)), None)
+        return {"server": url or node.join_urls[0], "token": self.tokens.token(node.role)}
+
+    def join(self, name: str, kube: Kube, servers: Mapping[str, str]) -> None:
+        """`servers` holds the mesh addresses of those that are up."""
+        url = working_join_url(self.fleet, name, self.plan.nodes[name].join_urls, self.tokens)
+        require_servers(self.fleet, name, servers)
+        if not observe(self.fleet, name, self.plan.nodes[name].role).has_password and kube.node(name):
+            progress(name, "was rebuilt: deleting its old Node, whose password it no longer has")
+            kube.delete_node(name)
+        progress(name, f"joining at {url} with {self.plan.version}")
+        self.apply(name, self.joining(name, url))
+        self.await_healthy(name, kube)
+
+    def restart(self, name: str, kube: Kube, *, force: bool) -> None:
+        progress(name, f"restarting with {self.plan.version}" if force else "checking on k3s")
+        self.apply(name, self.joining(name), restart=force)
+        self.await_healthy(name, kube)
+
+    def await_healthy(self, name: str, kube: Kube) -> None:
+        node = self.plan.nodes[name]
+        crashes_before = observe(self.fleet, name, node.role).crashes
+
+        def obstacle() -> str | None:
+            seen = observe(self.fleet, name, node.role)
+            if seen.crashes - crashes_before >= _MOST_CRASHES:
+                raise self._failure(name, "k3s keeps exiting")
+            if not seen.active or (node.role == "server" and not seen.ready):
+                return "k3s has not become ready"
+            voters = [member.address for member in seen.members or () if not member.is_learner]
+            if node.role == "server" and node.mesh_address not in voters:
+                return "it has not become an etcd voter"
+            return kube.kubelet_silence(name) if is_ready(kube.node(name)) else "its Node is not Ready"
+
+        if seen := wait_for(obstacle, _HEALTHY_SECONDS):
+            raise self._failure(name, f"after {_HEALTHY_SECONDS} s {seen}")
+        self.fleet.call(name, "k3s.confirm")
+        progress(name, "is healthy")
+
+    def _failure(self, name: str, what: str) -> HostFailure:
+        journal = self.fleet.call(name, "services.journal", unit=UNITS[self.plan.nodes[name].role])
+        return HostFailure(
+            name,
+            f"{what}, so no further node was touched. If an edit caused this, revert it and run pulumi up. "
+            f"Its journal ends:\n{journal}",
+        )

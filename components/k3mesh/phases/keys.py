@@ -1,0 +1,41 @@
+"""SSH keys: made, derived and read."""
+
+import hmac
+from typing import Any
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+
+def _load(private_key: str) -> Any:
+    read = serialization.load_ssh_private_key if "OPENSSH" in private_key else serialization.load_pem_private_key
+    try:
+        return read(private_key.strip().encode() + b"\n", None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ValueError("is not a private key without a passphrase") from None
+
+
+def new_key() -> str:
+    return _openssh(ed25519.Ed25519PrivateKey.generate())
+
+
+def _openssh(key: Any) -> str:
+    return str(key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()), "ascii")
+
+
+def as_file(private_key: str) -> str:
+    """In the one form that ssh takes, however it was pasted."""
+    return _openssh(_load(private_key))
+
+
+def public_key(private_key: str) -> str:
+    return str(_load(private_key).public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH), "ascii")
+
+
+def one_use_host_key(seed: str, node: str) -> str:
+    """Derived, so that it needs no storage, and for each node, so that no VM can pose as another."""
+    secret = int.from_bytes(hmac.digest(seed.encode(), node.encode(), "sha256")[:31]) + 1
+    key = ec.derive_private_key(secret, ec.SECP256R1())
+    return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()

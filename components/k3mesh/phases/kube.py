@@ -1,0 +1,83 @@
+"""The Kubernetes API, asked through SSH on whichever server answers."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.report import Failure, wait_for
+
+Object = dict[str, Any]
+# Longer than an etcd election.
+_PATIENCE_SECONDS = 60
+
+
+class Kube:
+    def __init__(self, fleet: Fleet, servers: Iterable[str]) -> None:
+        self._fleet = fleet
+        self.servers = list(servers)
+
+    def request(
+        self, method: str, path: str, body: Object | None = None, *, expect: Iterable[int] = ()
+    ) -> tuple[int, Any]:
+        """Any status but success or one in `expect` is a Failure."""
+        answers: list[tuple[int, Any]] = []
+
+        def unanswered() -> str | None:
+            silence = []
+            for server in list(self.servers):
+                try:
+                    status, answer = self._fleet.call(server, "api.request", method=method, path=path, body=body)
+                except Failure as failure:
+                    status, answer = 0, failure
+                if 0 < status < 500 or status in expect:
+                    answers.append((status, answer))
+                    self.servers.sort(key=lambda other: other != server)
+                    return None
+                silence.append(f"{server}: {message(answer)}")
+            return "; ".join(silence) or "there is no server to ask"
+
+        if seen := wait_for(unanswered, _PATIENCE_SECONDS):
+            raise Failure(f"No server answered {method} {path} in {_PATIENCE_SECONDS} s ({seen}). Check k3s on them.")
+        status, answer = answers[0]
+        if status >= 300 and status not in expect:
+            raise Failure(f"Kubernetes refused {method} {path}: {message(answer)}")
+        return status, answer
+
+    def get(self, path: str) -> Object | None:
+        status, answer = self.request("GET", path, expect=[404])
+        return None if status == 404 else dict(answer)
+
+    def items(self, path: str) -> list[Object]:
+        return list(self.request("GET", path)[1]["items"])
+
+    def node(self, name: str) -> Object | None:
+        return self.get(f"/api/v1/nodes/{name}")
+
+    def nodes(self) -> dict[str, Object]:
+        return {node["metadata"]["name"]: node for node in self.items("/api/v1/nodes")}
+
+    def patch_node(self, name: str, patch: Object) -> bool:
+        """False if the patch names a resourceVersion that is no longer current."""
+        return self.request("PATCH", f"/api/v1/nodes/{name}", patch, expect=[404, 409])[0] != 409
+
+    def delete_node(self, name: str) -> None:
+        self.request("DELETE", f"/api/v1/nodes/{name}", expect=[404])
+        if seen := wait_for(lambda: "it is still there" if self.node(name) else None, _PATIENCE_SECONDS):
+            raise Failure(
+                f"The Node {name} was deleted, but {seen}. Check its finalizers: kubectl describe node {name}"
+            )
+
+    def kubelet_silence(self, name: str) -> str | None:
+        """Why the node's kubelet does not answer through the server in use, if it does not."""
+        server = self.servers[0]
+        why = self._fleet.call(server, "api.silent_kubelets", nodes=[name]).get(name)
+        return f"its kubelet does not answer through {server} ({why})" if why else None
+
+
+def message(answer: object) -> str:
+    return str(answer.get("message", answer) if isinstance(answer, dict) else answer)[:300]
+
+
+def is_ready(node: Object | None) -> bool:
+    conditions = (node or {}).get("status", {}).get("conditions", [])
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)

@@ -1,0 +1,152 @@
+"""Look at every host, report all that is wrong at once, and pin host keys. No existing host is changed.
+
+This is the one phase with a memory: Pulumi updates it in place and hands it its last output.
+"""
+
+import os
+import time
+from ipaddress import ip_interface
+from typing import Any
+
+from k3mesh.phases import keys
+from k3mesh.phases.fleet import LONG_SECONDS, Fleet, Unreachable
+from k3mesh.phases.host_checks import judge
+from k3mesh.phases.jobs import Access, Keyring, PreflightJob
+from k3mesh.phases.report import Failure, HostFailure, Outcome, progress, wait_for
+from k3mesh.phases.roster import Roster, read_roster
+from k3mesh.plan.build import path_problems
+from k3mesh.plan.mesh import Login, MeshPlan
+from k3mesh.spec.network_values import literal
+from k3mesh.spec.problems import abridge
+
+_KEYS_REMEMBERED = 3
+_FIRST_BOOT_SECONDS = 300
+
+
+class Enrolment(Outcome):
+    pins: dict[str, tuple[str, str]] = {}
+    """The machine's identity and its host key, by node."""
+    resolved: dict[str, tuple[str, ...]] = {}
+    supplied_keys: tuple[str, ...] = ()
+    contacts: dict[str, Login] = {}
+
+    def pinned(self, name: str, login: Login) -> Login:
+        identity, key = self.pins.get(name, (None, None))
+        return login if login.host_key or identity != login.identity else login.model_copy(update={"host_key": key})
+
+    def access(self, keyring: Keyring, mesh: MeshPlan) -> Access:
+        former = tuple(key for key in self.supplied_keys if key != keyring.supplied_key)
+        logins = {name: self.pinned(name, mesh.members[name].login) for name in mesh.online}
+        return Access(
+            keyring=keyring.model_copy(update={"former_keys": former}),
+            logins={name: login for name, login in logins.items() if login.host_key},
+            contacts=self.contacts,
+            resolved=self.resolved,
+        )
+
+
+def run(job: PreflightJob) -> Enrolment:
+    mesh = job.mesh
+    memory = Enrolment.model_validate_json(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}")
+    with Fleet(memory.access(job.keyring, mesh)) as fleet:
+        roster = read_roster(fleet)
+        # A host that was taken out of the plan and put back before it was retired still has its key.
+        logins = ((name, entry.member.login) for name, entry in roster.entries.items())
+        pins = {name: (login.identity, login.host_key or "") for name, login in logins} | memory.pins
+        memory = memory.model_copy(update={"pins": pins})
+
+        facts, failures = fleet.attempt(mesh.online, lambda name: _inspect(fleet, mesh, memory, name))
+        resolved = {name: addresses for name, addresses in memory.resolved.items() if name in mesh.members}
+        resolved = {name: addresses for name, addresses in resolved.items() if name not in facts}
+        resolved |= {name: found["resolved"] for name, found in facts.items() if found["resolved"]}
+        problems = [
+            *map(str, failures.values()),
+            *judge(mesh, job.keyring.owner, facts),
+            *map(str, path_problems(mesh.with_addresses(resolved))),
+        ]
+        if not problems and not roster.entries:
+            problems += _shared_address_in_use(fleet, mesh, facts)
+        if problems:
+            raise Failure.of("No host was changed. Mend these and run pulumi up again:", problems)
+        pins |= {name: (fleet.logins[name].identity, fleet.logins[name].host_key or "") for name in facts}
+        contacts = _contacts(fleet, mesh, roster)
+
+    userspace = [name for name, found in facts.items() if not found["kernel_wireguard"]]
+    warning = f"No WireGuard in the kernel of {abridge(userspace)}: the slower wireguard-go is used there."
+    supplied = dict.fromkeys(filter(None, (job.keyring.supplied_key, *memory.supplied_keys)))
+    return Enrolment(
+        pins={name: pins[name] for name in mesh.members if name in pins},
+        resolved=resolved,
+        supplied_keys=tuple(supplied)[:_KEYS_REMEMBERED],
+        contacts=contacts,
+        warnings=(warning,) if userspace else (),
+    )
+
+
+def _contacts(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> dict[str, Login]:
+    departing = [entry.member for name, entry in roster.entries.items() if name not in mesh.members]
+    members = (*(mesh.members[name] for name in mesh.online), *departing)
+    return {member.name: fleet.logins[member.name] for member in members if mesh.keeps_roster(member)}
+
+
+def _inspect(fleet: Fleet, mesh: MeshPlan, memory: Enrolment, name: str) -> dict[str, Any]:
+    member = mesh.members[name]
+    login = memory.pinned(name, member.login)
+    if fleet.logins.get(name) != login:
+        fleet.meet(name, login)
+    if not login.host_key:
+        key = _vm_host_key(fleet, name) if login.provisioned else _first_host_key(fleet, name, name in memory.pins)
+        fleet.meet(name, login.model_copy(update={"host_key": key}))
+    facts: dict[str, Any] = fleet.call(name, "facts.gather", paths=mesh.profiles[member.role].foreign_paths)
+    asked = time.time()
+    facts["skew"] = fleet.call(name, "facts.clock") - (asked + time.time()) / 2
+    facts["resolved"] = _resolve(fleet, name, member.addresses)
+    progress(name, f"{facts['os']} {facts['os_version']} on {facts['machine']}")
+    return facts
+
+
+def _first_host_key(fleet: Fleet, name: str, reinstalled: bool) -> str:
+    if not reinstalled and (known := fleet.ssh(name).operators_host_key()):
+        return known
+    fleet.call(name, "facts.clock")
+    return fleet.ssh(name).seen_host_key()
+
+
+def _vm_host_key(fleet: Fleet, name: str) -> str:
+    """Trust only the one-use key from the user data, and use that connection to learn the permanent key."""
+    one_use = keys.public_key(keys.one_use_host_key(fleet.access.keyring.seed, name))
+    login = fleet.logins[name].model_copy(update={"host_key": one_use})
+    progress(name, "waiting for sshd and cloud-init")
+
+    def still_booting() -> str | None:
+        fleet.meet(name, login)
+        try:
+            fleet.call(name, "facts.clock")
+        except Unreachable as failure:
+            return str(failure)
+        return None
+
+    if obstacle := wait_for(still_booting, _FIRST_BOOT_SECONDS):
+        raise Failure(f"{obstacle} (Tried for {_FIRST_BOOT_SECONDS} s, as it is a new VM.)")
+    return str(fleet.call(name, "logins.permanent_host_key", within=LONG_SECONDS))
+
+
+def _resolve(fleet: Fleet, name: str, addresses: tuple[str, ...]) -> tuple[str, ...] | None:
+    """WireGuard gets addresses and never names, so that no boot depends on DNS."""
+    if all(map(literal, addresses)):
+        return None
+    found = [[address] if literal(address) else fleet.ssh(name).resolve(address) for address in addresses]
+    if not all(found):
+        raise HostFailure(name, f"{' or '.join(addresses)} does not resolve on this machine. Give its IP address.")
+    return tuple(address for listed in found for address in listed)
+
+
+def _shared_address_in_use(fleet: Fleet, mesh: MeshPlan, facts: dict[str, dict[str, Any]]) -> list[str]:
+    """Before the first build nothing of ours holds it, so whatever answers is somebody else."""
+    for name in facts:
+        shared = mesh.profiles[mesh.members[name].role].shared_address
+        if shared and (vip := ip_interface(shared).ip).version == 4:
+            if fleet.call(name, "probe.echo", addresses=[str(vip)], size=64, seconds=0.6):
+                return [f"endpoint.vip: {vip} already answers a ping from {name}. Pick a free address."]
+            break
+    return []

@@ -1,0 +1,46 @@
+"""How a phase speaks: progress, outcome, failure, and waits that say what they last saw."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable
+from textwrap import indent
+
+from pydantic import Field
+
+from k3mesh.plan.record import Record
+
+_POLL_SECONDS = 0.5
+
+
+class Failure(Exception):
+    """Says what was seen, on which host, and what to do. Shown to the user as it is."""
+
+    @staticmethod
+    def of(headline: str, items: Iterable[object]) -> "Failure":
+        return Failure(headline + "".join(f"\n  - {indent(str(item), '    ').lstrip()}" for item in items))
+
+
+class HostFailure(Failure):
+    def __init__(self, host: str, text: str) -> None:
+        super().__init__(f"{host}: {text}")
+
+
+class Outcome(Record):
+    warnings: tuple[str, ...] = ()
+    """True until the phase runs again, so every run shows them."""
+    notes: tuple[str, ...] = ()
+    """Shown by the run that made them."""
+    finished: float = Field(default_factory=time.time)
+
+
+def progress(host: str, text: str) -> None:
+    sys.stderr.write(f"{host}: {text}\n")
+    sys.stderr.flush()
+
+
+def wait_for(obstacle: Callable[[], str | None], seconds: float) -> str | None:
+    """Poll until `obstacle` finds none. Returns the last one seen if the deadline comes first."""
+    deadline = time.monotonic() + seconds
+    while (seen := obstacle()) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return seen

@@ -1,0 +1,67 @@
+"""Take out whatever has left the plan: drain, leave etcd, delete the Node, clean the host, then drop the peer."""
+
+from k3mesh.phases import balance, tunnels
+from k3mesh.phases.agents import batches
+from k3mesh.phases.cleanup import clean
+from k3mesh.phases.control_plane import ControlPlane
+from k3mesh.phases.drain import cordon, drain
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.jobs import ClusterJob
+from k3mesh.phases.kube import Kube, is_ready
+from k3mesh.phases.membership import refuse_unsafe_removal
+from k3mesh.phases.report import Outcome, progress
+from k3mesh.phases.roster import Roster, read_roster
+from k3mesh.render import keepalived
+from k3mesh.render.k3s import UNITS
+
+
+def run(job: ClusterJob) -> Outcome:
+    with Fleet(job.access) as fleet:
+        roster = read_roster(fleet)
+        staying = {name: entry for name, entry in roster.entries.items() if name in job.mesh.members}
+        departing = {name: entry.member.role for name, entry in roster.entries.items() if name not in staying}
+        if not departing and not roster.pruning:
+            return Outcome()
+        _retire_nodes(fleet, job, roster, {name: role for name, role in departing.items() if role in UNITS})
+        after = Roster(serial=roster.serial + 1, entries=staying, pruning=True)
+        _retire_balancers(fleet, job, after, [name for name, role in departing.items() if role not in UNITS])
+        notes = clean(fleet, departing)
+        tunnels.push(fleet, job.mesh, after)
+        tunnels.record(fleet, job.mesh, Roster(serial=after.serial + 1, entries=staying))
+    return Outcome(notes=tuple(notes))
+
+
+def _retire_nodes(fleet: Fleet, job: ClusterJob, roster: Roster, roles: dict[str, str]) -> None:
+    servers = ControlPlane(fleet, job, roster)
+    kube = Kube(fleet, servers.installer.online("server"))
+    # All at once, so that no pod moves to a node that is about to go as well.
+    for name in roles:
+        cordon(kube, name)
+
+    def empty(name: str) -> None:
+        # A node that has just died is still Ready, but would never confirm that its pods have ended.
+        if is_ready(kube.node(name)) and not kube.kubelet_silence(name):
+            drain(kube, name, job.k3s.drain_timeout)
+
+    def retire_agent(name: str) -> None:
+        empty(name)
+        fleet.attempt([name], lambda name: fleet.call(name, "k3s.stop", unit=UNITS["agent"], for_good=True))
+        kube.delete_node(name)
+        progress(name, "has left the cluster")
+
+    for batch in batches([name for name, role in roles.items() if role == "agent"], job.k3s.max_unavailable):
+        fleet.each(batch, retire_agent)
+    for name in (name for name, role in roles.items() if role == "server"):
+        refuse_unsafe_removal(servers.survey(), name)
+        empty(name)
+        survey = servers.survey()
+        refuse_unsafe_removal(survey, name)
+        servers.remove(survey, name)
+        progress(name, "has left the cluster")
+
+
+def _retire_balancers(fleet: Fleet, job: ClusterJob, after: Roster, departing: list[str]) -> None:
+    """They give up the address but keep forwarding until one that stays has taken it."""
+    units = (keepalived.WATCH_UNIT, keepalived.UNIT)
+    fleet.attempt(departing, lambda name: [fleet.call(name, "services.remove", unit=unit) for unit in units])
+    balance.configure(fleet, job, after)

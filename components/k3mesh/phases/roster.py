@@ -1,0 +1,43 @@
+"""The mesh's own list of its members, kept on hosts. It is how a host that has left the plan is still found."""
+
+from k3mesh.phases.fleet import Fleet
+from k3mesh.plan.links import Link
+from k3mesh.plan.mesh import Member
+from k3mesh.plan.record import Record
+
+
+class Entry(Record):
+    member: Member
+    public_key: str
+    ssh_port: int
+    shared_link: Link | None = None
+
+
+class Roster(Record):
+    serial: int = 0
+    """A keeper that was offline has an old copy; the highest serial is the truth."""
+    entries: dict[str, Entry] = {}
+    pruning: bool = False
+    """Members were just dropped, and some host may still have them as peers."""
+
+    def with_role(self, role: str) -> dict[str, Entry]:
+        return {name: entry for name, entry in self.entries.items() if entry.member.role == role}
+
+
+def read_roster(fleet: Fleet) -> Roster:
+    """Afterwards the fleet can also reach every member that the job does not name."""
+    access = fleet.access
+    for name, login in access.contacts.items():
+        fleet.logins.setdefault(name, login)
+
+    def ask(names: list[str]) -> list[Roster]:
+        copies, _ = fleet.attempt(names, lambda name: fleet.call(name, "mesh.read_roster", owner=access.keyring.owner))
+        return [Roster.model_validate(copy) for copy in copies.values() if copy]
+
+    # Those that have left may be dead and slow to fail, so they are asked only if nobody else knows.
+    copies = ask([name for name in access.contacts if name in access.logins])
+    copies = copies or ask([name for name in access.contacts if name not in access.logins])
+    roster = max(copies, key=lambda copy: copy.serial, default=Roster())
+    for name, entry in roster.entries.items():
+        fleet.logins.setdefault(name, entry.member.login)
+    return roster

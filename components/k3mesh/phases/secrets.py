@@ -1,0 +1,19 @@
+"""Once ever: make the cluster's passwords and keys."""
+
+from secrets import token_hex
+
+from k3mesh.phases.jobs import Job
+from k3mesh.phases.keys import new_key
+from k3mesh.phases.report import Outcome
+
+
+class Generated(Outcome):
+    server_password: str
+    agent_password: str
+    seed: str
+    vm_key: str
+
+
+def run(job: Job) -> Generated:
+    # Hex can be mistaken neither for a K10 token nor for a bootstrap token.
+    return Generated(server_password=token_hex(32), agent_password=token_hex(32), seed=token_hex(32), vm_key=new_key())

@@ -1,0 +1,85 @@
+"""The operator's own `ssh`, with their config and agent, but with host keys that k3mesh has pinned."""
+
+import socket
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from k3mesh.phases.keys import as_file
+from k3mesh.plan.mesh import Login
+
+_ALIAS = "k3mesh-host"
+# These go in a file, since only a file reaches the ssh that opens a jump host. The first value given wins.
+_BEFORE_THEIRS = "BatchMode yes\nConnectTimeout 8\nServerAliveInterval 5\nServerAliveCountMax 6\nLogLevel ERROR\n"
+_THEIRS = "Include ~/.ssh/config\nInclude /etc/ssh/ssh_config\n"
+_DEFAULT_KEYS = ("~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa")
+# A shared connection or a further source of host keys would bypass the pin.
+_FOR_TARGET = (
+    *(f"HostKeyAlias={_ALIAS}", "GlobalKnownHostsFile=/dev/null", "KnownHostsCommand=none", "VerifyHostKeyDNS=no"),
+    *("UpdateHostKeys=no", "CheckHostIP=no", "HashKnownHosts=no", "ControlPath=none"),
+    *("ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes", "RemoteCommand=none"),
+)
+
+
+class Ssh:
+    """Command lines for one host. `folder` is private, and holds its keys for as long as they are needed."""
+
+    def __init__(self, folder: Path, login: Login, keys: Sequence[str]) -> None:
+        folder.mkdir(exist_ok=True)
+        self._login = login
+        self._known_hosts = folder / "known_hosts"
+        self._known_hosts.write_text(f"{_ALIAS} {login.host_key}\n" if login.host_key else "")
+        self._key_files = [folder / f"key-{index}" for index in range(len(keys))]
+        for file, key in zip(self._key_files, keys, strict=True):
+            file.touch(mode=0o600)
+            file.write_text(as_file(key))
+        jump_keys = "".join(f'  IdentityFile "{file}"\n' for file in (*self._key_files, *_DEFAULT_KEYS) if keys)
+        self._config = folder / "config"
+        self._config.write_text(
+            f"{_BEFORE_THEIRS}{_THEIRS}Host {login.address}\n  User root\n"
+            f"Host * !{login.address}\n  StrictHostKeyChecking accept-new\n{jump_keys}"
+        )
+
+    def _destination(self) -> list[str]:
+        login = self._login
+        flags = {"-F": self._config, "-l": login.user, "-p": login.port, "-J": login.jump}
+        return [*(word for flag, value in flags.items() if value for word in (flag, str(value))), "--", login.address]
+
+    def attempts(self, *, only_our_keys: bool = False) -> list[list[str]]:
+        """First with the stack's keys alone, since a full agent would use up the server's tries; then with theirs."""
+        checking = "yes" if self._login.host_key else "accept-new"
+        options = (*_FOR_TARGET, f'UserKnownHostsFile="{self._known_hosts}"', f"StrictHostKeyChecking={checking}")
+        plain = ["ssh", *(f"-o{option}" for option in options)]
+        ours = [*plain, "-oIdentitiesOnly=yes", *(f"-i{file}" for file in self._key_files)]
+        commands = [ours] if self._key_files else []
+        if not commands or not (only_our_keys or self._login.provisioned):
+            commands.append(plain)
+        return [[*command, *self._destination()] for command in commands]
+
+    def seen_host_key(self) -> str:
+        return " ".join(self._known_hosts.read_text().split()[1:3])
+
+    def _settings(self) -> dict[str, str]:
+        printed = subprocess.run(["ssh", "-G", *self._destination()], capture_output=True, text=True).stdout
+        return {key: value for key, _, value in (line.partition(" ") for line in printed.splitlines())}
+
+    def operators_host_key(self) -> str | None:
+        """The key that the operator's own known_hosts has for this host."""
+        settings = self._settings()
+        host, port = settings.get("hostname", ""), settings.get("port")
+        entry = settings.get("hostkeyalias") or (host if port == "22" else f"[{host}]:{port}")
+        keys = []
+        for file in f"{settings.get('userknownhostsfile', '')} {settings.get('globalknownhostsfile', '')}".split():
+            found = subprocess.run(["ssh-keygen", "-F", entry, "-f", file], capture_output=True, text=True).stdout
+            keys += [" ".join(line.split()[1:3]) for line in found.splitlines() if not line.startswith(("#", "@"))]
+        return min(keys, key=lambda key: not key.startswith("ssh-ed25519"), default=None)
+
+    def resolve(self, name: str) -> list[str]:
+        """A name's addresses, one a family. The SSH address may be an alias in the operator's config."""
+        host = self._settings().get("hostname", name) if name == self._login.address else name
+        try:
+            found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        except OSError:
+            return []
+        lowest = {family: str(place[0]) for family, *_, place in sorted(found, reverse=True)}
+        return [lowest[family] for family in sorted(lowest)]

@@ -1,0 +1,113 @@
+"""Green means it works: try every path that users need."""
+
+from datetime import datetime
+
+from k3mesh.node import probe
+from k3mesh.phases import balance, tunnels
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.installer import observe
+from k3mesh.phases.jobs import ClusterJob
+from k3mesh.phases.joining import unreachable_server, working_join_url
+from k3mesh.phases.kube import Kube, is_ready
+from k3mesh.phases.observed import expiry
+from k3mesh.phases.report import Failure, HostFailure, Outcome, progress, wait_for
+from k3mesh.phases.roster import Roster, read_roster
+from k3mesh.plan.k3s import API_PORT
+from k3mesh.spec.problems import abridge
+
+# Tunnels and health checks need a moment after a restart.
+_SETTLE_SECONDS = 45
+
+
+class Verified(Outcome):
+    first_expiry: datetime
+    """Of all nodes' certificates."""
+
+
+def run(job: ClusterJob) -> Verified:
+    nodes = [name for name in job.k3s.nodes if name in job.access.logins]
+    servers = [name for name in nodes if job.k3s.nodes[name].role == "server"]
+    with Fleet(job.access) as fleet:
+        tunnels.prove(fleet, job.mesh.with_addresses(job.access.resolved))
+        progress("mesh", "every pair exchanges full-size packets")
+        _nodes_are_ready(Kube(fleet, servers), nodes)
+        _balancers_see_servers(fleet, job, read_roster(fleet), servers)
+        seen = fleet.each(nodes, lambda name: observe(fleet, name, job.k3s.nodes[name].role))
+        fleet.each(servers, lambda name: _certificate_has_names(fleet, job, name, seen[name].authority or ""))
+        fleet.each(servers, lambda name: _kubelets_answer(fleet, job, name, nodes))
+        fleet.each(nodes, lambda name: working_join_url(fleet, name, job.k3s.nodes[name].join_urls, job.tokens))
+        progress("endpoint", "every node verifies TLS at its join address")
+    first_expiry = min(expiry(certificate) for node in seen.values() for certificate in node.certificates)
+    return Verified(first_expiry=first_expiry, notes=_from_this_machine(job))
+
+
+def _nodes_are_ready(kube: Kube, nodes: list[str]) -> None:
+    def not_ready() -> str | None:
+        registered = kube.nodes()
+        return abridge(name for name in nodes if not is_ready(registered.get(name))) or None
+
+    if names := wait_for(not_ready, _SETTLE_SECONDS):
+        raise Failure(
+            f"Not Ready after {_SETTLE_SECONDS} s: {names}. Change reconcile to repair, or list it in offline."
+        )
+
+
+def _balancers_see_servers(fleet: Fleet, job: ClusterJob, roster: Roster, servers: list[str]) -> None:
+    def check(name: str) -> None:
+        def down() -> str | None:
+            backends = balance.report(fleet, job.balancers, roster, name)["backends"] or {}
+            return abridge(server for server in servers if not backends.get("api_thorough", {}).get(server)) or None
+
+        if names := wait_for(down, _SETTLE_SECONDS):
+            raise HostFailure(
+                name,
+                f"its HAProxy gets no 200 for /readyz from {names}. "
+                f"Remove what blocks port {API_PORT} inside the mesh, or change reconcile to repair them.",
+            )
+
+    fleet.each(balance.online(job), check)
+    balance.await_holder(fleet, job.balancers, roster, balance.online(job))
+
+
+def _certificate_has_names(fleet: Fleet, job: ClusterJob, server: str, authority: str) -> None:
+    def missing() -> str | None:
+        address, names = job.k3s.nodes[server].mesh_address, job.k3s.endpoint.sans
+        lacking = fleet.call(
+            server, "probe.missing_names", address=address, port=API_PORT, authority=authority, names=names
+        )
+        return ", ".join(lacking) or None
+
+    if names := wait_for(missing, 10):
+        raise HostFailure(
+            server,
+            f"its certificate lacks {names}, so clients could not verify it there. Remove any file of your own in "
+            "/etc/rancher/k3s/config.yaml.d that sets tls-san, restart k3s there, and run pulumi up.",
+        )
+
+
+def _kubelets_answer(fleet: Fleet, job: ClusterJob, server: str, nodes: list[str]) -> None:
+    """Ready nodes prove nothing: each needs its own tunnel to each server for logs and exec."""
+    waiting = list(nodes)
+
+    def silent() -> str | None:
+        reasons = fleet.call(server, "api.silent_kubelets", nodes=waiting)
+        waiting[:] = reasons
+        address = job.k3s.nodes[server].mesh_address
+        return "\n".join(f"{node}: {unreachable_server(server, address, why)}" for node, why in reasons.items()) or None
+
+    if faults := wait_for(silent, _SETTLE_SECONDS):
+        raise Failure(faults)
+    progress(server, "reaches every kubelet")
+
+
+def _from_this_machine(job: ClusterJob) -> tuple[str, ...]:
+    """Not a failure: an operator who comes through a jump host need not reach the API."""
+    url = job.k3s.endpoint.url
+    fault = probe.join_url(url, job.tokens.ca_hash)
+    if fault and fault["kind"] == "certificate":
+        raise Failure(f"The certificate at {url} is not valid for that address: {fault['detail']}")
+    if fault:
+        return (
+            f"This machine cannot use {url} ({fault['detail']}). kubectl needs a route, and a place in adminCidrs.",
+        )
+    return ()

@@ -1,0 +1,1 @@
+"""The Pulumi components. They wire plans to phases, and decide nothing."""

@@ -1,0 +1,163 @@
+"""The whole cluster: one plan, handed to each component in order."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import pulumi
+from pulumi import Input, Output, ResourceOptions
+
+from k3mesh.phases.jobs import ClusterJob, Job
+from k3mesh.phases.report import Outcome
+from k3mesh.phases.secrets import Generated
+from k3mesh.phases.verify import Verified
+from k3mesh.plan import Plan, Provisioned, build_plan, plan_settings
+from k3mesh.resources import phase
+from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
+from k3mesh.resources.credentials import Credentials, Supplied
+from k3mesh.resources.deferred import resolve
+from k3mesh.resources.engine import refuse, require_safe_cli
+from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
+from k3mesh.resources.mesh import Mesh, MeshArgs
+from k3mesh.spec import ClusterSpec, Refusal
+
+_WARN_OF_EXPIRY = timedelta(days=60)
+
+
+class Cluster(pulumi.ComponentResource):
+    """A highly available k3s cluster. `spec` may also be a mapping, as a stack file holds it.
+
+    Example:
+        cluster = Cluster("prod", spec, credentials=Credentials(hcloud_token=token))
+        pulumi.export("kubeconfig", cluster.kubeconfig)
+    """
+
+    join_address: Output[str]
+    sans: Output[list[str]]
+    floating_ip: Output[str]
+    nodes: Output[dict[str, dict[str, str]]]
+    kubeconfig: Output[str]
+    server_token: Output[str]
+    agent_token: Output[str]
+
+    def __init__(
+        self,
+        name: str,
+        spec: ClusterSpec | Mapping[str, Any],
+        opts: ResourceOptions | None = None,
+        *,
+        credentials: Credentials | None = None,
+    ) -> None:
+        require_safe_cli()
+        credentials = credentials or Credentials()
+        outline = _outline(spec, credentials)
+        super().__init__("k3mesh:index:Cluster", name, None, opts)
+        for warning in outline.warnings:
+            pulumi.log.warn(warning, self)
+        child, supplied = ResourceOptions(parent=self), credentials.checked()
+
+        generated = phase.once(self, name, "secrets", supplied.apply(lambda _: Job()), Generated).outcome
+        keyring = Output.all(supplied, generated).apply(lambda both: both[0].keyring(both[1]))
+        tokens = Output.all(supplied, generated).apply(lambda both: both[0].tokens(both[1]))
+
+        known = resolve(outline.spec)
+        provisioned: Input[Provisioned] | None = None
+        if outline.hetzner:
+            # Imported here, since the SDK is slow to load and many clusters never need it.
+            from k3mesh.resources.hetzner import HetznerMachines, HetznerMachinesArgs
+
+            machines = HetznerMachinesArgs(
+                plan=outline.hetzner,
+                api=supplied.apply(Supplied.hetzner),
+                keyring=keyring,
+                api_sources=lambda so_far: _plan(known, so_far).apply(lambda plan: plan.api_sources),
+            )
+            provisioned = HetznerMachines(f"{name}-hetzner", machines, child).provisioned
+        plan = _plan(known, provisioned)
+        mesh_plan, k3s_plan = plan.apply(lambda plan: plan.mesh), plan.apply(lambda plan: plan.k3s)
+        balancer_plan = plan.apply(lambda plan: plan.balancers)
+        failover = supplied.apply(Supplied.hetzner) if outline.hetzner and outline.hetzner.floating_ip_types else None
+
+        mesh = Mesh(f"{name}-mesh", MeshArgs(mesh_plan, keyring), child)
+        balancers = BalancerPair(f"{name}-balancers", BalancerPairArgs(mesh, balancer_plan, failover), child)
+        servers = K3sServers(f"{name}-servers", K3sServersArgs(mesh, balancers, k3s_plan, tokens), child)
+        agents = K3sAgents(f"{name}-agents", K3sAgentsArgs(mesh, servers, k3s_plan), child)
+
+        job = Output.all(
+            access=mesh.access,
+            mesh=mesh_plan,
+            balancers=balancer_plan,
+            hetzner=failover,
+            k3s=k3s_plan,
+            tokens=servers.tokens,
+        ).apply(lambda parts: ClusterJob(**parts))
+        # Up to date even when the servers' phase fails, which is when `k3mesh restore` needs it.
+        phase.stored(self, f"{name}-record", job)
+        earlier = [mesh.connected, balancers.balanced, servers.converged, agents.converged, agents.labelled]
+        retired = phase.repeating(self, name, "retire", job, Outcome, follows=earlier)
+        verified = phase.repeating(self, name, "verify", job, Verified, follows=[*earlier, retired])
+        Output.all(verified.outcome, servers.admin).apply(
+            lambda both: self._warn_of(min(both[0].first_expiry, both[1].expires))
+        )
+
+        self.join_address = plan.apply(lambda plan: plan.endpoint.url)
+        self.sans = plan.apply(lambda plan: plan.endpoint.sans)
+        self.floating_ip = plan.apply(lambda plan: plan.endpoint.address)
+        self.nodes = plan.apply(_node_table)
+        # Whatever uses it waits until the cluster is known to work.
+        self.kubeconfig = Output.secret(
+            Output.all(servers.admin, verified.command.urn).apply(lambda both: both[0].kubeconfig)
+        )
+        self.server_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("server")))
+        self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
+        self.register_outputs({})
+
+    def outputs(self) -> dict[str, Output[Any]]:
+        """The stack outputs by their names, ready for `pulumi.export`."""
+        return {
+            "joinAddress": self.join_address,
+            "sans": self.sans,
+            "floatingIp": self.floating_ip,
+            "nodes": self.nodes,
+            "kubeconfig": self.kubeconfig,
+            "serverToken": self.server_token,
+            "agentToken": self.agent_token,
+        }
+
+    def _warn_of(self, expiry: datetime) -> None:
+        if expiry - datetime.now(UTC) < _WARN_OF_EXPIRY:
+            text = f"A certificate of this cluster expires on {expiry:%Y-%m-%d}. Change reconcile to renew them all."
+            pulumi.log.warn(text, self)
+
+
+def _outline(spec: ClusterSpec | Mapping[str, Any], credentials: Credentials) -> Plan:
+    """The plan as far as it is known before anything exists: enough to refuse, and to name every resource."""
+    try:
+        plan = build_plan(spec) if isinstance(spec, ClusterSpec) else plan_settings(spec)
+    except Refusal as refusal:
+        refuse(refusal)
+    if problems := credentials.missing(plan):
+        refuse(Refusal(problems))
+    return plan
+
+
+def _plan(spec: Output[ClusterSpec], provisioned: Input[Provisioned] | None) -> Output[Plan]:
+    def build(both: list[Any]) -> Plan:
+        try:
+            return build_plan(*both)
+        except Refusal as refusal:
+            refuse(refusal)
+
+    return Output.all(spec, provisioned).apply(build)
+
+
+def _node_table(plan: Plan) -> dict[str, dict[str, str]]:
+    return {
+        node.name: {
+            "role": node.role,
+            "pool": node.pool_name,
+            "address": node.addresses[0],
+            "meshAddress": plan.mesh.members[node.name].mesh_address,
+        }
+        for node in plan.nodes
+    }

@@ -1,0 +1,95 @@
+"""The secrets that a user may supply, and how they combine with those that k3mesh makes."""
+
+import re
+from dataclasses import dataclass, fields
+from typing import Any
+
+from pulumi import Input, Output
+
+from k3mesh.phases.jobs import HETZNER_API, HetznerApi, Keyring, Tokens
+from k3mesh.phases.keys import public_key
+from k3mesh.phases.secrets import Generated
+from k3mesh.plan import Plan
+from k3mesh.plan.record import digest
+from k3mesh.resources.engine import refuse
+from k3mesh.spec import Problem, Refusal
+
+_SET = "Set it with: pulumi config set --secret"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """All optional. Tokens are generated when left out, and SSH then uses your own agent and config.
+
+    Example: `Credentials(hcloud_token=pulumi.Config("hcloud").require_secret("token"))`
+    """
+
+    ssh_private_key: Input[str] | None = None
+    server_token: Input[str] | None = None
+    agent_token: Input[str] | None = None
+    s3_access_key: Input[str] | None = None
+    s3_secret_key: Input[str] | None = None
+    hcloud_token: Input[str] | None = None
+    hcloud_endpoint: Input[str] | None = None
+
+    def missing(self, plan: Plan) -> list[Problem]:
+        problems = []
+        if plan.hetzner and self.hcloud_token is None:
+            problems.append(Problem("hcloud:token", f"is missing, and Hetzner's pools need it. {_SET} hcloud:token"))
+        for key, value in (("s3AccessKey", self.s3_access_key), ("s3SecretKey", self.s3_secret_key)):
+            if plan.spec.backups.s3 and value is None:
+                problems.append(Problem(key, f"is missing, and backups.s3 needs it. {_SET} {key}"))
+        return problems
+
+    def checked(self) -> Output["Supplied"]:
+        given = Output.all(**{field.name: getattr(self, field.name) for field in fields(self)})
+        return Output.secret(given.apply(_check))
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """Credentials once they are known and found sound."""
+
+    values: dict[str, str]
+
+    def tokens(self, generated: Generated) -> Tokens:
+        return Tokens(
+            server_password=self.values.get("server_token", generated.server_password),
+            agent_password=self.values.get("agent_token", generated.agent_password),
+            s3_access_key=self.values.get("s3_access_key"),
+            s3_secret_key=self.values.get("s3_secret_key"),
+        )
+
+    def keyring(self, generated: Generated) -> Keyring:
+        return Keyring(
+            owner=digest("owner", self.tokens(generated).server_password),
+            seed=generated.seed,
+            vm_key=generated.vm_key,
+            supplied_key=self.values.get("ssh_private_key"),
+        )
+
+    def hetzner(self) -> HetznerApi:
+        return HetznerApi(token=self.values["hcloud_token"], endpoint=self.values.get("hcloud_endpoint", HETZNER_API))
+
+
+def _check(given: dict[str, Any]) -> Supplied:
+    values = {name: str(value).strip() for name, value in given.items() if value is not None}
+    problems = []
+    for name, key in (("server_token", "serverToken"), ("agent_token", "agentToken")):
+        if name in values:
+            values[name] = re.sub(r"^K10[0-9a-f]{64}::(server|node):", "", values[name])
+            if not re.fullmatch(r"(?!K10|[a-z0-9]{6}\.[a-z0-9]{16}$)[!-9;-~]{16,}", values[name]):
+                text = "needs 16 or more plain characters, no ':' and no K10 at the start. Try openssl rand -hex 32."
+                problems.append(Problem(key, text))
+    if "agent_token" in values and values["agent_token"] == values.get("server_token"):
+        problems.append(Problem("agentToken", "equals serverToken, which would make every agent an admin. Remove it."))
+    if "hcloud_token" in values and len(values["hcloud_token"]) != 64:
+        problems.append(Problem("hcloud:token", "is not 64 characters long. Copy the whole token again."))
+    try:
+        if "ssh_private_key" in values:
+            public_key(values["ssh_private_key"])
+    except ValueError as error:
+        problems.append(Problem("sshPrivateKey", f"{error}. {_SET} sshPrivateKey < KEY_FILE"))
+    if problems:
+        refuse(Refusal(problems))
+    return Supplied(values)

@@ -1,0 +1,30 @@
+"""Specs whose hosts are other resources' outputs."""
+
+from typing import Any
+
+from pulumi import Output
+
+from k3mesh.resources.engine import refuse
+from k3mesh.spec import ClusterSpec, Refusal
+from k3mesh.spec.base import Settings
+from k3mesh.spec.reading import read_spec
+
+
+def _as_written(value: object) -> object:
+    if isinstance(value, Settings):
+        return {name: _as_written(getattr(value, name)) for name in value.model_fields_set}
+    return {key: _as_written(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def resolve(spec: ClusterSpec) -> Output[ClusterSpec]:
+    """The spec with every output in it known and checked. Unknown itself while any of them is."""
+    if not any(host.is_deferred for pool in spec.pools.values() for host in (pool.hosts or {}).values()):
+        return Output.from_input(spec)
+
+    def check(written: Any) -> ClusterSpec:
+        reading = read_spec(written)
+        if reading.problems:
+            refuse(Refusal(reading.problems))
+        return reading.spec
+
+    return Output.from_input(_as_written(spec)).apply(check)

@@ -1,0 +1,175 @@
+"""Everything at Hetzner: VMs, their firewalls and placement groups, and the floating IPs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from ipaddress import ip_interface
+from typing import Any
+
+import pulumi
+import pulumi_hcloud as hcloud
+from pulumi import Input, Output, ResourceOptions
+
+from k3mesh.phases import keys
+from k3mesh.phases.jobs import HetznerApi, Keyring
+from k3mesh.plan import Provisioned, Vm
+from k3mesh.plan.hetzner import HetznerPlan, Rule
+from k3mesh.render.cloud_init import user_data
+from k3mesh.resources import hetzner_advice
+from k3mesh.resources.engine import refuse
+
+# A change to any of these would replace a VM, cut its power, or fail while it runs.
+_FROZEN = ["image", "sshKeys", "userData", "serverType", "location", "placementGroupId", "publicNets"]
+
+
+@dataclass(frozen=True)
+class HetznerMachinesArgs:
+    plan: HetznerPlan
+    api: Input[HetznerApi]
+    keyring: Input[Keyring]
+    api_sources: Callable[[Output[Provisioned]], Output[tuple[str, ...]]]
+    """Who may reach the API, given all the VMs but the balancers."""
+
+
+class HetznerMachines(pulumi.ComponentResource):
+    """Creates a cluster's VMs, closed by default and verified from the first connection. No edit replaces one.
+
+    Example: `HetznerMachines("cloud", HetznerMachinesArgs(plan.hetzner, api, keyring, api_sources))`
+    """
+
+    provisioned: Output[Provisioned]
+
+    def __init__(self, name: str, args: HetznerMachinesArgs, opts: ResourceOptions | None = None) -> None:
+        super().__init__("k3mesh:index:HetznerMachines", name, None, opts)
+        plan, api = args.plan, Output.from_input(args.api)
+        self._prefix, self._plan, self._keyring = name, plan, Output.from_input(args.keyring)
+        self._labels = {"k3mesh.io/cluster": plan.cluster}
+        # Its own provider, so that the VMs and the balancers' failover use the same project.
+        token: Output[str] = Output.secret(api.apply(lambda api: api.token))
+        provider = hcloud.Provider(
+            f"{name}-provider",
+            token=token,
+            endpoint=Output.unsecret(api.apply(lambda api: api.endpoint)),
+            opts=ResourceOptions(parent=self),
+        )
+        self._options = ResourceOptions(parent=self, provider=provider, hooks=hetzner_advice.hooks(name, plan))
+        self._ssh_key = hcloud.SshKey(
+            f"{name}-key",
+            name=plan.cluster,
+            public_key=Output.unsecret(self._keyring.apply(lambda keyring: keys.public_key(keyring.vm_key))),
+            labels=self._labels,
+            opts=self._options.merge(ResourceOptions(delete_before_replace=True)),
+        )
+        self._groups = {
+            group: hcloud.PlacementGroup(
+                f"{name}-group-{group}",
+                name=f"{plan.cluster}-{group}",
+                type="spread",
+                labels=self._labels,
+                opts=self._options,
+            )
+            for group in sorted({vm.placement_group for vm in plan.vms.values() if vm.placement_group})
+        }
+
+        self._floating_ips: list[hcloud.FloatingIp] = []
+        floating = Output.all(*map(self._floating_ip, plan.floating_ip_types))
+        # The balancers' firewall lists the other VMs' addresses, so those come first.
+        balancers = [node for node, vm in plan.vms.items() if vm.role == "balancer"]
+        vms = self._vms("nodes", [node for node in plan.vms if node not in balancers], plan.node_rules())
+        sources = args.api_sources(
+            Output.all(**vms).apply(lambda vms: Provisioned(vms=dict(vms or {}), floating_ips={}))
+        )
+        vms |= self._vms("balancers", balancers, sources.apply(plan.balancer_rules))
+        self.provisioned = Output.all(Output.all(**vms), floating).apply(
+            lambda both: Provisioned(vms=both[0], floating_ips=dict(both[1]))
+        )
+        self.register_outputs({})
+
+    def _vms(self, kind: str, nodes: list[str], rules: Input[list[Rule]]) -> dict[str, Output[Vm]]:
+        if not nodes:
+            return {}
+        firewall = hcloud.Firewall(
+            f"{self._prefix}-firewall-{kind}",
+            name=f"{self._plan.cluster}-{kind}",
+            labels=self._labels,
+            rules=Output.from_input(rules).apply(_rule_arguments),
+            opts=self._options,
+        )
+        return {node: self._vm(node, firewall) for node in nodes}
+
+    def _protected(self, ignored: list[str]) -> ResourceOptions:
+        return self._options.merge(ResourceOptions(ignore_changes=ignored, protect=self._plan.delete_protection))
+
+    def _vm(self, node: str, firewall: hcloud.Firewall) -> Output[Vm]:
+        planned, protected = self._plan.vms[node], self._plan.delete_protection
+        cloud_config: Output[str] = Output.secret(self._keyring.apply(partial(_user_data, node)))
+        server = hcloud.Server(
+            f"{self._prefix}-vm-{node}",
+            name=planned.name,
+            server_type=planned.type,
+            location=planned.location,
+            image=planned.image,
+            ssh_keys=[self._ssh_key.id],
+            user_data=cloud_config,
+            labels=self._labels | {"k3mesh.io/pool": planned.pool, "k3mesh.io/role": planned.role},
+            firewall_ids=[firewall.id.apply(int)],
+            placement_group_id=self._groups[planned.placement_group].id.apply(int) if planned.placement_group else None,
+            delete_protection=protected,
+            rebuild_protection=protected,
+            # Balancers go before the floating IPs do, or they would assign them again while Pulumi deletes them.
+            opts=self._protected(_FROZEN).merge(
+                ResourceOptions(depends_on=self._floating_ips if planned.role == "balancer" else [])
+            ),
+        )
+
+        def as_planned(made: list[Any]) -> Vm:
+            server_id, server_type, location, ipv4, ipv6 = made
+            if problem := hetzner_advice.frozen_edit(node, planned, server_type, location):
+                refuse(problem)
+            return Vm(id=server_id, ipv4=ipv4, ipv6=ipv6)
+
+        outputs = (server.id, server.server_type, server.location, server.ipv4_address, server.ipv6_address)
+        return Output.all(*outputs).apply(as_planned)
+
+    def _floating_ip(self, family: str) -> Output[tuple[str, str]]:
+        """Never assigned from here: that is the elected balancer's job, and Pulumi would undo a failover."""
+        wanted = self._plan.floating_ip_location or ""
+        floating = hcloud.FloatingIp(
+            f"{self._prefix}-floating-{family}",
+            name=f"{self._plan.cluster}-{family}",
+            type=family,
+            home_location=wanted,
+            labels=self._labels,
+            delete_protection=self._plan.delete_protection,
+            opts=self._protected(["homeLocation"]),
+        )
+
+        self._floating_ips.append(floating)
+
+        def in_zone(made: list[Any]) -> tuple[str, str]:
+            floating_id, home, address = made
+            if problem := hetzner_advice.zone_change(home, wanted):
+                refuse(problem)
+            # An IPv6 one is a /64, of which we use the first address.
+            ip = ip_interface(address).ip
+            return floating_id, str(ip if ip.version == 4 else ip_interface(f"{ip}/64").network[1])
+
+        return Output.all(floating.id, floating.home_location, floating.ip_address).apply(in_zone)
+
+
+def _user_data(node: str, keyring: Keyring) -> str:
+    key = keys.one_use_host_key(keyring.seed, node)
+    return user_data(key, keys.public_key(key))
+
+
+def _rule_arguments(rules: list[Rule]) -> list[hcloud.FirewallRuleArgs]:
+    return [
+        hcloud.FirewallRuleArgs(
+            direction="in",
+            protocol=rule.protocol,
+            port=rule.port,
+            source_ips=rule.sources,
+            description=rule.description,
+        )
+        for rule in rules
+    ]

@@ -1,0 +1,93 @@
+"""The k3s servers and agents."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+from pulumi import Input, Output
+
+from k3mesh.phases.credentials import Admin
+from k3mesh.phases.found import Founded
+from k3mesh.phases.jobs import K3sJob, Tokens
+from k3mesh.phases.report import Outcome
+from k3mesh.plan.k3s import K3sPlan
+from k3mesh.resources import phase
+from k3mesh.resources.balancers import BalancerPair
+from k3mesh.resources.mesh import Mesh
+
+
+def _job(mesh: Mesh, plan: Output[K3sPlan], tokens: Input[Tokens], visits: Sequence[str]) -> Output[K3sJob]:
+    def assemble(parts: dict[str, Any]) -> K3sJob:
+        names = [name for role in visits for name in parts["k3s"].named(role)]
+        return K3sJob(**parts | {"access": parts["access"].narrowed(names)})
+
+    return Output.all(access=mesh.access, k3s=plan, tokens=tokens).apply(assemble)
+
+
+@dataclass(frozen=True)
+class K3sServersArgs:
+    mesh: Mesh
+    balancers: BalancerPair
+    plan: Input[K3sPlan]
+    tokens: Input[Tokens]
+
+
+class K3sServers(pulumi.ComponentResource):
+    """Founds the cluster once, and from then on joins, updates and repairs its servers without risking the quorum.
+
+    Example: `K3sServers("servers", K3sServersArgs(mesh=mesh, balancers=pair, plan=plan.k3s, tokens=tokens))`
+    """
+
+    tokens: Output[Tokens]
+    """With the CA's hash. Secret."""
+    admin: Output[Admin]
+    """The kubeconfig and its expiry. Secret."""
+    converged: phase.Phase[Outcome]
+
+    def __init__(self, name: str, args: K3sServersArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("k3mesh:index:K3sServers", name, None, opts)
+        plan = Output.from_input(args.plan).apply(lambda plan: plan.narrowed("server"))
+        after = [args.balancers.balanced.command, args.mesh.connected.command]
+        found = phase.once(self, name, "found", _job(args.mesh, plan, args.tokens, ["server"]), Founded, after=after)
+        self.tokens = Output.all(args.tokens, found.outcome).apply(
+            lambda both: both[0].model_copy(update={"ca_hash": both[1].ca_hash})
+        )
+        job, hosts = _job(args.mesh, plan, self.tokens, ["server"]), plan.apply(lambda plan: plan.digests("server"))
+        self.converged = phase.repeating(self, name, "servers", job, Outcome, hosts=hosts, after=after)
+        self.admin = phase.in_place(self, name, "credentials", job, Admin, follows=[self.converged]).outcome
+        self.register_outputs({})
+
+
+@dataclass(frozen=True)
+class K3sAgentsArgs:
+    mesh: Mesh
+    servers: K3sServers
+    plan: Input[K3sPlan]
+
+
+class K3sAgents(pulumi.ComponentResource):
+    """Joins and updates the agents, then gives every node its labels and taints.
+
+    Example: `K3sAgents("agents", K3sAgentsArgs(mesh=mesh, servers=servers, plan=plan.k3s))`
+    """
+
+    converged: phase.Phase[Outcome]
+    labelled: phase.Phase[Outcome]
+
+    def __init__(self, name: str, args: K3sAgentsArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("k3mesh:index:K3sAgents", name, None, opts)
+        whole, servers = Output.from_input(args.plan), args.servers
+        plan = whole.apply(lambda plan: plan.narrowed("server", "agent"))
+        self.converged = phase.repeating(
+            self,
+            name,
+            "agents",
+            _job(args.mesh, plan, servers.tokens, ["server", "agent"]),
+            Outcome,
+            hosts=plan.apply(lambda plan: plan.digests("agent")),
+            after=[servers.converged.command, args.mesh.connected.command],
+        )
+        job = _job(args.mesh, whole, servers.tokens, ["server"])
+        self.labelled = phase.repeating(self, name, "labels", job, Outcome, follows=[servers.converged, self.converged])
+        self.register_outputs({})

@@ -1,0 +1,104 @@
+"""A phase as a Pulumi resource: one local command that gets a job and visits its hosts."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import pulumi
+from pulumi import Input, Output, Resource, ResourceOptions
+from pulumi_command import local
+
+from k3mesh.phases.report import Outcome
+from k3mesh.plan.record import digest
+
+R = TypeVar("R", bound=Outcome)
+_INPUTS = ["create", "update", "delete", "stdin", "interpreter", "environment", "dir", "logging", "triggers"]
+_STARTED = time.time()
+
+
+def _command(parent: Resource, name: str, job: Output[Any], options: ResourceOptions, **inputs: Any) -> local.Command:
+    """Its name and its place under `parent` are stored data."""
+    return local.Command(
+        name,
+        # Relative to the project, so that the same stack shows no diff from another checkout.
+        interpreter=[os.path.relpath(sys.executable), "-m", "k3mesh.phases"],
+        stdin=Output.secret(job.apply(lambda job: job.to_json())),
+        logging=local.Logging.STDERR,
+        opts=options.merge(ResourceOptions(parent=parent, additional_secret_outputs=["stdin", "stdout"])),
+        **{"add_previous_output_in_env": False, **inputs},
+    )
+
+
+class Phase(Generic[R]):
+    def __init__(self, command: local.Command, outcome: type[R]) -> None:
+        self.command = command
+        self.outcome: Output[R] = command.stdout.apply(outcome.model_validate_json)
+        self.outcome.apply(self._tell)
+
+    def _tell(self, outcome: R) -> None:
+        for text in (*outcome.warnings, *(outcome.notes if outcome.finished > _STARTED else ())):
+            pulumi.log.warn(text, self.command)
+
+
+def repeating(
+    parent: Resource,
+    prefix: str,
+    phase: str,
+    job: Output[Any],
+    outcome: type[R],
+    *,
+    hosts: Input[Mapping[str, str]] | None = None,
+    follows: Sequence[Phase[Any]] = (),
+    after: Sequence[Resource] = (),
+) -> Phase[R]:
+    """Runs when its job changes or a phase that it `follows` has run. `hosts` lets a preview name who changes.
+
+    Deleting first leaves a failed run marked in the state, so it runs again even if the edit is reverted.
+    """
+    # Every job holds the keyring, so its digest gives nothing away.
+    whole_job = Output.unsecret(job.apply(digest))
+    triggers = [hosts or {}, whole_job, *(earlier.command.id for earlier in follows)]
+    options = ResourceOptions(delete_before_replace=True, depends_on=list(after))
+    return Phase(_command(parent, f"{prefix}-{phase}", job, options, create=phase, triggers=triggers), outcome)
+
+
+def once(
+    parent: Resource, prefix: str, phase: str, job: Output[Any], outcome: type[R], *, after: Sequence[Resource] = ()
+) -> Phase[R]:
+    options = ResourceOptions(ignore_changes=[*_INPUTS, "addPreviousOutputInEnv"], depends_on=list(after))
+    return Phase(_command(parent, f"{prefix}-{phase}", job, options, create=phase), outcome)
+
+
+def in_place(
+    parent: Resource,
+    prefix: str,
+    phase: str,
+    job: Output[Any],
+    outcome: type[R],
+    *,
+    remembers: bool = False,
+    follows: Sequence[Phase[Any]] = (),
+    after: Sequence[Resource] = (),
+) -> Phase[R]:
+    """Never replaced, so that nothing which depends on its output is. A failed run leaves the last output standing."""
+    command = _command(
+        parent,
+        f"{prefix}-{phase}",
+        job,
+        ResourceOptions(depends_on=list(after)),
+        create=phase,
+        add_previous_output_in_env=remembers,
+        environment={f"K3MESH_FOLLOWS_{index}": earlier.command.id for index, earlier in enumerate(follows)} or None,
+    )
+    return Phase(command, outcome)
+
+
+def on_delete(parent: Resource, prefix: str, phase: str, job: Output[Any]) -> local.Command:
+    return _command(parent, f"{prefix}-{phase}", job, ResourceOptions(), delete=phase)
+
+
+def stored(parent: Resource, name: str, job: Output[Any]) -> local.Command:
+    """Runs nothing. It keeps a job in the state for the `k3mesh` command to read."""
+    return _command(parent, name, job, ResourceOptions())

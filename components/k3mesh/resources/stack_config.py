@@ -1,0 +1,40 @@
+"""Read a cluster from the stack's config. Components never do; a program calls this."""
+
+import os
+
+import pulumi
+from pulumi.runtime import config as runtime_config
+
+from k3mesh.plan import plan_settings
+from k3mesh.resources.credentials import Credentials
+from k3mesh.resources.engine import refuse
+from k3mesh.spec import ClusterSpec, Refusal
+from k3mesh.spec.stack_file import NO_CLUSTER, SECRET_INSIDE, from_config_value, unknown_config_keys
+
+
+def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentials]:
+    """The `cluster` key and the secrets beside it.
+
+    Example:
+        spec, credentials = read_stack_config()
+        Cluster("k3mesh", spec, credentials=credentials)
+    """
+    config, hcloud = pulumi.Config(namespace), pulumi.Config("hcloud")
+    problems = unknown_config_keys(namespace, {*runtime_config.get_config_env(), *runtime_config.CONFIG.get()})
+    written = config.get("cluster")
+    if written is None or pulumi.runtime.is_config_secret(config.full_key("cluster")):
+        refuse(Refusal([*problems, NO_CLUSTER if written is None else SECRET_INSIDE]))
+    try:
+        spec = plan_settings(from_config_value(written), problems).spec
+    except Refusal as refusal:
+        refuse(refusal)
+    token = hcloud.get_secret("token")
+    return spec, Credentials(
+        hcloud_token=os.environ.get("HCLOUD_TOKEN") if token is None else token,
+        hcloud_endpoint=hcloud.get("endpoint") or os.environ.get("HCLOUD_ENDPOINT"),
+        ssh_private_key=config.get_secret("sshPrivateKey"),
+        server_token=config.get_secret("serverToken"),
+        agent_token=config.get_secret("agentToken"),
+        s3_access_key=config.get_secret("s3AccessKey"),
+        s3_secret_key=config.get_secret("s3SecretKey"),
+    )
