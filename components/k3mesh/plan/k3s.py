@@ -51,7 +51,7 @@ class K3sPlan(Record):
 def plan_node(
     spec: ClusterSpec, node: Node, mesh_address: str, endpoint: Endpoint, urls: tuple[str, ...], users_flags: Flags
 ) -> K3sNode:
-    ours: Flags = {"node-name": node.name, "node-ip": mesh_address, "flannel-iface": INTERFACE}
+    ours: Flags = {"node-name": node.name, "node-ip": [mesh_address], "flannel-iface": INTERFACE}
     if node.role == "server":
         ours |= _server_flags(spec, mesh_address, endpoint)
     # A taint is known by its key and effect, so a host's replaces its pool's.

@@ -16,7 +16,7 @@ from k3mesh.resources import phase
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
 from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
-from k3mesh.resources.engine import refuse, require_safe_cli
+from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
 from k3mesh.spec import ClusterSpec, Refusal
@@ -49,6 +49,7 @@ class Cluster(pulumi.ComponentResource):
         credentials: Credentials | None = None,
     ) -> None:
         require_safe_cli()
+        hush_shutdown()
         credentials = credentials or Credentials()
         outline = _outline(spec, credentials)
         super().__init__("k3mesh:index:Cluster", name, None, opts)

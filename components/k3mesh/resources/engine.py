@@ -1,5 +1,7 @@
 """What k3mesh needs of the Pulumi engine."""
 
+import sys
+from types import TracebackType
 from typing import NoReturn
 
 import pulumi
@@ -16,6 +18,21 @@ def is_mocked() -> bool:
 def require_safe_cli() -> None:
     if not is_mocked():
         pulumi.require_pulumi_version(_CLI_VERSIONS)
+
+
+def hush_shutdown() -> None:
+    """When a resource fails, the engine interrupts the program, whose traceback would then bury the real error."""
+    report = sys.excepthook
+
+    def unless_interrupted(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if not isinstance(error, KeyboardInterrupt) and not isinstance(error.__context__, pulumi.RunError):
+            report(kind, error, trace)
+        else:
+            # The SDK's abandoned coroutine also complains when it is collected.
+            sys.unraisablehook = lambda _: None
+
+    if not is_mocked():
+        sys.excepthook = unless_interrupted
 
 
 def refuse(reason: object) -> NoReturn:
