@@ -65,6 +65,7 @@ def apply(service: Service, version: str, images: bool, fixed: dict[str, str], r
 
 
 def start(unit: str) -> None:
+    run("systemctl", "enable", unit)
     run("systemctl", "start", "--no-block", unit)
 
 

@@ -11,9 +11,9 @@ ONE_USE_KEY = "/etc/ssh/ssh_host_ecdsa_key"
 COMMENT = "installed-by-k3mesh"
 
 
-def _reload_sshd() -> None:
-    # Under socket activation it may not be running, and then has nothing to reload.
-    run("systemctl", "try-reload-or-restart", "ssh.service")
+def _restart_sshd() -> None:
+    # Unlike a reload, this returns only once sshd listens again. Open sessions stay.
+    run("systemctl", "try-restart", "ssh.service")
 
 
 def permanent_host_key() -> str:
@@ -25,7 +25,7 @@ def permanent_host_key() -> str:
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", PERMANENT_KEY)
         # cloud-init names the keys that it was given, which switches off sshd's defaults.
         write("/etc/ssh/sshd_config.d/k3mesh.conf", f"HostKey {PERMANENT_KEY}\n", 0o644)
-        _reload_sshd()
+        _restart_sshd()
     return " ".join(Path(f"{PERMANENT_KEY}.pub").read_text().split()[:2])
 
 
@@ -33,7 +33,7 @@ def replace_one_use_key(public_key: str) -> None:
     """The key in the user data is readable on the VM for ever, so it must stop being the VM's."""
     if (read(f"{ONE_USE_KEY}.pub") or "").startswith(public_key):
         run("ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", ONE_USE_KEY, stdin="y\n")
-        _reload_sshd()
+        _restart_sshd()
 
 
 def _rewrite_authorized_keys(add: str | None, drop: list[str], only_ours: bool) -> bool:

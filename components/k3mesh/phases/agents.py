@@ -19,7 +19,7 @@ def run(job: K3sJob) -> Outcome:
     return Outcome()
 
 
-def converge(installer: Installer) -> None:
+def converge(installer: Installer, *, restart_all: bool = False) -> None:
     fleet, plan, agents = installer.fleet, installer.plan, installer.online("agent")
     servers = {name: plan.nodes[name].mesh_address for name in installer.online("server")}
     kube = Kube(fleet, servers)
@@ -27,6 +27,7 @@ def converge(installer: Installer) -> None:
 
     seen = fleet.each(agents, installer.observe)
     fleet.each([name for name in agents if seen[name].stale], installer.stage)
+    due = [name for name in agents if seen[name].stale or restart_all or name not in registered]
     new = [name for name in agents if not seen[name].has_password]
     ailing = [
         name
@@ -36,11 +37,11 @@ def converge(installer: Installer) -> None:
     serving = [name for name in agents if name not in new and name not in ailing]
 
     # An earlier run's casualty goes first: if the edit still fails there, no other node pays for it.
-    fleet.each(ailing, lambda name: installer.restart(name, kube, force=seen[name].stale or name not in registered))
+    fleet.each(ailing, lambda name: installer.restart(name, kube, force=name in due))
     fleet.each(new, lambda name: installer.join(name, kube, servers))
-    for batch in batches([name for name in serving if seen[name].stale], plan.max_unavailable):
+    for batch in batches([name for name in serving if name in due], plan.max_unavailable):
         fleet.each(batch, lambda name: installer.restart(name, kube, force=True))
     # What is left to write restarts nothing: the join URL, the token and taints.
     fleet.each(
-        [name for name in serving if not seen[name].stale], lambda name: installer.apply(name, installer.joining(name))
+        [name for name in serving if name not in due], lambda name: installer.apply(name, installer.joining(name))
     )

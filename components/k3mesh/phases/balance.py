@@ -4,7 +4,7 @@ from typing import Any
 
 from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import BalanceJob
-from k3mesh.phases.report import Failure, Outcome, progress, wait_for
+from k3mesh.phases.report import Failure, HostFailure, Outcome, progress, wait_for
 from k3mesh.phases.roster import Entry, Roster, read_roster
 from k3mesh.phases.session import node_sources
 from k3mesh.plan.balancers import BalancerPlan, HetznerFailover
@@ -100,3 +100,20 @@ def await_holder(fleet: Fleet, plan: BalancerPlan, roster: Roster, names: list[s
     if seen := wait_for(obstacle, _ELECTION_SECONDS):
         raise Failure(f"The floating address has not settled in {_ELECTION_SECONDS} s: {seen}")
     return holders[0]
+
+
+def await_backends(fleet: Fleet, plan: BalancerPlan, roster: Roster, name: str, expected: list[str]) -> None:
+    def failing() -> str | None:
+        backends = report(fleet, plan, roster, name)["backends"] or {}
+        for frontend in plan.frontends:
+            up = backends.get(f"{frontend.name}_thorough", {})
+            if down := [backend for backend in expected if backend in frontend.backends and not up.get(backend)]:
+                return f"{frontend.thorough_check} on port {frontend.backend_port} of {', '.join(down)}"
+        return None
+
+    if seen := wait_for(failing, _ELECTION_SECONDS):
+        raise HostFailure(
+            name,
+            f"its HAProxy gets no 200 for {seen}. "
+            "Remove what blocks that port inside the mesh, or change reconcile to repair them.",
+        )

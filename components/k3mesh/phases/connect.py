@@ -18,7 +18,12 @@ def run(job: MeshJob) -> Outcome:
         notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))
         entries = {name: _resting(entry, mesh) for name, entry in before.entries.items()}
         entries |= fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name))
-        tunnels.push(fleet, mesh, Roster(serial=before.serial + 1, entries=dict(sorted(entries.items()))))
+        if returned := [name for name, entry in entries.items() if entry.public_key in before.shut_out]:
+            raise Failure(
+                f"{', '.join(returned)} was given up as lost in a restore, and its old data could start a second "
+                "cluster. Reinstall it and change its generation, or remove it from the stack file."
+            )
+        tunnels.push(fleet, mesh, before.next(entries=dict(sorted(entries.items()))))
         return Outcome(warnings=tuple(tunnels.prove(fleet, mesh)), notes=tuple(filter(None, notes.values())))
 
 

@@ -24,10 +24,8 @@ def observe(fleet: Fleet, name: str, role: str) -> Observed:
 class Installer:
     def __init__(self, fleet: Fleet, job: K3sJob) -> None:
         self.fleet, self.plan, self.tokens = fleet, job.k3s, job.tokens
+        self.online = job.online
         self._releases = Releases(fleet, job.k3s.release_mirror, job.k3s.version)
-
-    def online(self, role: str) -> list[str]:
-        return [name for name in self.plan.named(role) if name in self.fleet.access.logins]
 
     def _wanted(self, name: str, joining: Flags) -> dict[str, Any]:
         node, tokens = self.plan.nodes[name], self.tokens

@@ -1,6 +1,6 @@
 """What each phase is told. Jobs are kept in the stack's state, encrypted, so their fields are a stored format."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from k3mesh.plan.balancers import BalancerPlan
 from k3mesh.plan.k3s import K3sPlan
@@ -102,6 +102,14 @@ class K3sJob(AccessJob):
     k3s: K3sPlan
     tokens: Tokens
 
+    def online(self, role: str) -> list[str]:
+        return [name for name in self.k3s.named(role) if name in self.access.logins]
+
 
 class ClusterJob(MeshJob, BalanceJob, K3sJob):
-    pass
+    def without(self, dead: Collection[str]) -> "ClusterJob":
+        """As if the stack file listed these hosts as offline."""
+        offline = {name: self.mesh.members[name].model_copy(update={"offline": True}) for name in dead}
+        logins = {name: login for name, login in self.access.logins.items() if name not in dead}
+        mesh = self.mesh.model_copy(update={"members": self.mesh.members | offline})
+        return self.model_copy(update={"mesh": mesh, "access": self.access.model_copy(update={"logins": logins})})

@@ -7,7 +7,7 @@ from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube, Object
 from k3mesh.phases.report import Failure, Outcome, progress, wait_for
-from k3mesh.plan.k3s import K3sNode
+from k3mesh.plan.k3s import K3sNode, K3sPlan
 
 # Lists what k3mesh set, so that it removes only its own.
 MANAGED = "k3mesh.io/managed"
@@ -16,11 +16,14 @@ _CONFLICT_SECONDS = 30
 
 def run(job: K3sJob) -> Outcome:
     with Fleet(job.access) as fleet:
-        kube = Kube(fleet, [name for name in job.k3s.named("server") if name in job.access.logins])
-        for name, node in kube.nodes().items():
-            if name in job.k3s.nodes and node_patch(node, job.k3s.nodes[name]):
-                _reconcile(kube, name, job.k3s.nodes[name])
+        reconcile(Kube(fleet, job.online("server")), job.k3s)
     return Outcome()
+
+
+def reconcile(kube: Kube, plan: K3sPlan) -> None:
+    for name, node in kube.nodes().items():
+        if name in plan.nodes and node_patch(node, plan.nodes[name]):
+            _reconcile(kube, name, plan.nodes[name])
 
 
 def _reconcile(kube: Kube, name: str, planned: K3sNode) -> None:

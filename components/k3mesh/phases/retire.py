@@ -23,17 +23,17 @@ def run(job: ClusterJob) -> Outcome:
         if not departing and not roster.pruning:
             return Outcome()
         _retire_nodes(fleet, job, roster, {name: role for name, role in departing.items() if role in UNITS})
-        after = Roster(serial=roster.serial + 1, entries=staying, pruning=True)
+        after = roster.next(entries=staying, pruning=True)
         _retire_balancers(fleet, job, after, [name for name, role in departing.items() if role not in UNITS])
         notes = clean(fleet, departing)
         tunnels.push(fleet, job.mesh, after)
-        tunnels.record(fleet, job.mesh, Roster(serial=after.serial + 1, entries=staying))
+        tunnels.record(fleet, job.mesh, after.next(pruning=False))
     return Outcome(notes=tuple(notes))
 
 
 def _retire_nodes(fleet: Fleet, job: ClusterJob, roster: Roster, roles: dict[str, str]) -> None:
     servers = ControlPlane(fleet, job, roster)
-    kube = Kube(fleet, servers.installer.online("server"))
+    kube = Kube(fleet, job.online("server"))
     # All at once, so that no pod moves to a node that is about to go as well.
     for name in roles:
         cordon(kube, name)

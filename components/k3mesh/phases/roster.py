@@ -19,6 +19,11 @@ class Roster(Record):
     entries: dict[str, Entry] = {}
     pruning: bool = False
     """Members were just dropped, and some host may still have them as peers."""
+    shut_out: tuple[str, ...] = ()
+    """Public keys that may never be peers again."""
+
+    def next(self, **changes: object) -> "Roster":
+        return self.model_copy(update={"serial": self.serial + 1, **changes})
 
     def with_role(self, role: str) -> dict[str, Entry]:
         return {name: entry for name, entry in self.entries.items() if entry.member.role == role}

@@ -21,10 +21,14 @@ def upload(fleet: Fleet, name: str, source: Path, target: str) -> None:
 
 
 def fetch(fleet: Fleet, name: str, source: str, target: Path) -> None:
-    target.touch(mode=0o600, exist_ok=False)
-    with target.open("wb") as file:
-        while piece := fleet.call(name, "system.send", within=600, path=source, offset=file.tell()):
-            file.write(base64.b64decode(piece))
+    """`target` is private, and appears only once it is whole."""
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            while piece := fleet.call(name, "system.send", within=600, path=source, offset=file.tell()):
+                file.write(base64.b64decode(piece))
+        draft.replace(target)
 
 
 class Releases:

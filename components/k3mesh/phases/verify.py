@@ -11,7 +11,7 @@ from k3mesh.phases.joining import unreachable_server, working_join_url
 from k3mesh.phases.kube import Kube, is_ready
 from k3mesh.phases.observed import expiry
 from k3mesh.phases.report import Failure, HostFailure, Outcome, progress, wait_for
-from k3mesh.phases.roster import Roster, read_roster
+from k3mesh.phases.roster import read_roster
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.spec.problems import abridge
 
@@ -25,13 +25,15 @@ class Verified(Outcome):
 
 
 def run(job: ClusterJob) -> Verified:
-    nodes = [name for name in job.k3s.nodes if name in job.access.logins]
-    servers = [name for name in nodes if job.k3s.nodes[name].role == "server"]
+    servers = job.online("server")
+    nodes = [*servers, *job.online("agent")]
     with Fleet(job.access) as fleet:
         tunnels.prove(fleet, job.mesh.with_addresses(job.access.resolved))
         progress("mesh", "every pair exchanges full-size packets")
         _nodes_are_ready(Kube(fleet, servers), nodes)
-        _balancers_see_servers(fleet, job, read_roster(fleet), servers)
+        roster, balancers = read_roster(fleet), balance.online(job)
+        fleet.each(balancers, lambda name: balance.await_backends(fleet, job.balancers, roster, name, servers))
+        balance.await_holder(fleet, job.balancers, roster, balancers)
         seen = fleet.each(nodes, lambda name: observe(fleet, name, job.k3s.nodes[name].role))
         fleet.each(servers, lambda name: _certificate_has_names(fleet, job, name, seen[name].authority or ""))
         fleet.each(servers, lambda name: _kubelets_answer(fleet, job, name, nodes))
@@ -50,23 +52,6 @@ def _nodes_are_ready(kube: Kube, nodes: list[str]) -> None:
         raise Failure(
             f"Not Ready after {_SETTLE_SECONDS} s: {names}. Change reconcile to repair, or list it in offline."
         )
-
-
-def _balancers_see_servers(fleet: Fleet, job: ClusterJob, roster: Roster, servers: list[str]) -> None:
-    def check(name: str) -> None:
-        def down() -> str | None:
-            backends = balance.report(fleet, job.balancers, roster, name)["backends"] or {}
-            return abridge(server for server in servers if not backends.get("api_thorough", {}).get(server)) or None
-
-        if names := wait_for(down, _SETTLE_SECONDS):
-            raise HostFailure(
-                name,
-                f"its HAProxy gets no 200 for /readyz from {names}. "
-                f"Remove what blocks port {API_PORT} inside the mesh, or change reconcile to repair them.",
-            )
-
-    fleet.each(balance.online(job), check)
-    balance.await_holder(fleet, job.balancers, roster, balance.online(job))
 
 
 def _certificate_has_names(fleet: Fleet, job: ClusterJob, server: str, authority: str) -> None:

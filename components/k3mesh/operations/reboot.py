@@ -1,0 +1,71 @@
+"""Reboot hosts one at a time: balancers standby first, then servers with the quorum check, then agents."""
+
+from collections.abc import Sequence
+
+from k3mesh.phases import balance
+from k3mesh.phases.control_plane import ControlPlane
+from k3mesh.phases.drain import drain, uncordon
+from k3mesh.phases.fleet import Fleet, Unreachable
+from k3mesh.phases.jobs import ClusterJob
+from k3mesh.phases.membership import refuse_unsafe_restart
+from k3mesh.phases.report import Failure, HostFailure, progress, wait_for
+from k3mesh.phases.roster import Roster, read_roster
+from k3mesh.spec.problems import suggest
+
+_BOOT_SECONDS = 900
+
+
+def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
+    """Without names, every online host. Returns them in the order taken."""
+    online = job.access.logins
+    for name in (name for name in names if name not in online):
+        raise Failure(f"{name} is not an online node. {suggest(name, online)}")
+    chosen = set(names or online)
+    with Fleet(job.access) as fleet:
+        roster = read_roster(fleet)
+        holder = balance.await_holder(fleet, job.balancers, roster, balance.online(job))
+        balancers = sorted(chosen.intersection(job.balancers.balancers), key=lambda name: (name == holder, name))
+        nodes = [name for role in ("server", "agent") for name in job.online(role) if name in chosen]
+        for name in balancers:
+            _reboot_balancer(fleet, job, roster, name)
+        control_plane = ControlPlane(fleet, job, roster)
+        for name in nodes:
+            _reboot_node(control_plane, name, job.k3s.drain_timeout)
+    return [*balancers, *nodes]
+
+
+def _reboot_balancer(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> None:
+    _power_cycle(fleet, name)
+    balance.await_backends(fleet, job.balancers, roster, name, job.online("server"))
+    balance.await_holder(fleet, job.balancers, roster, balance.online(job))
+
+
+def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> None:
+    survey = control_plane.survey()
+    if not survey.ready:
+        raise Failure(f"No server is ready, so {name} was not rebooted. Change reconcile and run pulumi up first.")
+    refuse_unsafe_restart(survey, name)
+    kube = control_plane.kube(survey, without=name if len(survey.ready) > 1 else None)
+    drain(kube, name, drain_seconds)
+    if name in survey.voters:
+        # The drain may have taken minutes.
+        refuse_unsafe_restart(control_plane.survey(), name)
+    _power_cycle(control_plane.fleet, name)
+    control_plane.installer.await_healthy(name, kube)
+    uncordon(kube, name)
+
+
+def _power_cycle(fleet: Fleet, name: str) -> None:
+    before = fleet.call(name, "facts.boot_id")
+    progress(name, "rebooting")
+    fleet.call(name, "system.reboot")
+
+    def not_back() -> str | None:
+        fleet.meet(name, fleet.logins[name])
+        try:
+            return "it has not gone down" if fleet.call(name, "facts.boot_id", within=10) == before else None
+        except Unreachable:
+            return "it does not answer SSH"
+
+    if seen := wait_for(not_back, _BOOT_SECONDS):
+        raise HostFailure(name, f"{_BOOT_SECONDS} s after its reboot {seen}, so no further host was touched.")
