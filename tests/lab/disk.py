@@ -36,6 +36,8 @@ class Disk:
             (self.folder / folder).chmod(0o755)
         own = {
             INIT: (Path(__file__).with_name("init.sh").read_text(), 0o755),
+            # Masked: starting a user's service manager doubles the cost of each SSH login.
+            "/etc/systemd/system/user@.service": "",
             "/etc/hostname": f"{name}\n",
             "/etc/hosts": f"127.0.0.1 localhost\n127.0.1.1 {name}\n::1 localhost ip6-localhost\n",
             "/etc/machine-id": f"{uuid.uuid4().hex}\n",

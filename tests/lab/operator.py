@@ -51,6 +51,8 @@ class Operator:
         make_key(self.home / ".ssh/id_ed25519")
         (self.home / ".ssh").chmod(0o700)
         write(self.home / ".ssh/known_hosts", "")
+        # The default key exchange takes a third of a second of CPU, and all hosts share this machine's.
+        write(self.home / ".ssh/config", "KexAlgorithms curve25519-sha256\n")
         users = [user for user in pwd.getpwall() if user.pw_uid != 0]
         others = "".join(":".join(map(str, user)) + "\n" for user in users)
         write(self.sandbox.folder / "passwd", f"root:x:0:0:root:{self.home}:/bin/bash\n{others}")

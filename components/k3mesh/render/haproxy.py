@@ -45,7 +45,8 @@ defaults
     mode tcp
     log global
     option tcpka
-    timeout connect 1s
+    # It also bounds a check's TLS handshake, and a busy server that fails its check loses its sessions.
+    timeout connect 2s
     # Watches, exec and agents' tunnels are silent for long.
     timeout client 4h
     timeout server 4h
@@ -81,7 +82,7 @@ def _frontend(frontend: Frontend, backends: Mapping[str, str], ipv6: bool) -> It
     yield f"    default_backend {name}_any"
 
     yield f"\nbackend {name}_ready"
-    yield from _check(frontend.quick_check, "timeout check 2s", "inter 1s fastinter 300ms downinter 500ms fall 3")
+    yield from _check(frontend.quick_check, "timeout check 3s", "inter 2s fastinter 500ms downinter 500ms fall 3")
     yield "    default-server observe layer4 error-limit 3 on-error mark-down on-marked-down shutdown-sessions"
     yield "    # While one passes only the quick check, steer to one that passes both, if there is any."
     for server in sorted(backends):
@@ -92,7 +93,7 @@ def _frontend(frontend: Frontend, backends: Mapping[str, str], ipv6: bool) -> It
     yield from servers
 
     yield f"\nbackend {name}_thorough"
-    yield from _check(frontend.thorough_check, "timeout check 5s", "inter 3s fastinter 1s downinter 1s fall 3")
+    yield from _check(frontend.thorough_check, "timeout check 5s", "inter 4s fastinter 1s downinter 1s fall 3")
     yield from servers
 
     yield "\n# When none is ready: whichever accepts a connection."
