@@ -1,0 +1,39 @@
+"""Write the tables of docs/configuration.md from the models' own descriptions."""
+
+import json
+from pathlib import Path
+
+from k3mesh.spec import Backups, ClusterSpec, EndpointSpec, HetznerSpec, Host, Network, Pool, S3Target
+
+PAGE = Path(__file__).parents[2] / "docs/configuration.md"
+MARK = "<!-- The rest is generated from the models: python -m tests.docs.reference -->\n"
+MODELS = {
+    "The cluster": ClusterSpec,
+    "`pools.NAME`": Pool,
+    "`pools.NAME.hosts.NAME`": Host,
+    "`endpoint`": EndpointSpec,
+    "`network`": Network,
+    "`hetzner`": HetznerSpec,
+    "`backups`": Backups,
+    "`backups.s3`": S3Target,
+}
+
+
+def default(field):
+    if field.is_required():
+        return "required"
+    if isinstance(field.default, str):
+        return f"`{field.default}`"
+    return f"`{json.dumps(field.default)}`" if isinstance(field.default, int) else ""
+
+
+def page():
+    text = PAGE.read_text().partition(MARK)[0] + MARK
+    for heading, model in MODELS.items():
+        text += f"\n## {heading}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
+        text += "".join(f"| `{key.alias}` | {default(key)} | {key.description} |\n" for key in model.model_fields.values())
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
