@@ -6,9 +6,10 @@ so `web-1` to `web-500` never collide with each other. Deployed clusters depend 
 
 import hashlib
 import re
+from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from k3mesh.plan.nodes import Node
+from k3mesh.plan.nodes import Node, setting_paths
 from k3mesh.spec import Problem
 from k3mesh.spec.network_values import literal
 
@@ -47,15 +48,14 @@ def mesh_addresses(cidr: str, nodes: list[Node], problems: list[Problem]) -> dic
             else:
                 usable = f"{network[_FIRST]} to {network[-2]}"
                 text = f"{pinned} is not a usable address of network.meshCidr. Pick one from {usable}."
-                problems.append(Problem(node.key("meshAddress"), text))
+                problems.append(Problem(node.key("meshAddress"), text, rests_on=("network.meshCidr",)))
     if len(nodes) <= slots:
         problems += _collisions(network, nodes, addresses)
     return addresses
 
 
 def _collisions(network: IPv4Network, nodes: list[Node], addresses: dict[str, str]) -> list[Problem]:
-    taken = set(addresses.values())
-    free = (address for address in map(str, network.hosts()) if address not in {*taken, str(network[1])})
+    taken = {*addresses.values(), str(network[1])}
     holders: dict[str, Node] = {}
     problems: dict[str, Problem] = {}
     # A named host can move alone, so it is the one that is asked to.
@@ -64,19 +64,31 @@ def _collisions(network: IPv4Network, nodes: list[Node], addresses: dict[str, st
         path = node.key("meshAddress") if node.host else f"{node.path}.meshBlock"
         if first.name == node.name or path in problems:
             continue
-        cure = f"meshAddress: {next(free)}" if node.host else f"meshBlock: {_free_block(network, node, taken)}"
+        setting = _reserve(network, node, taken)
+        cure = f"Set {setting} here; if {node.name} is already deployed, move or rename {first.name} instead."
         problems[path] = Problem(
             path,
             f"{node.name} and {first.name} would both have the mesh address {addresses[node.name]}. "
-            f"Set {cure} here; if {node.name} is already deployed, move or rename {first.name} instead.",
+            + (cure if setting else "No free place is large enough: widen network.meshCidr."),
+            rests_on=("network.meshCidr", *setting_paths(first.path, "meshAddress", "meshBlock")),
         )
     return list(problems.values())
 
 
-def _free_block(network: IPv4Network, node: Node, taken: set[str]) -> int:
+def _reserve(network: IPv4Network, node: Node, taken: set[str]) -> str | None:
+    """A setting that moves the node to a free place, which is then taken, so that all cures work together."""
+    for setting, wanted in _places(network, node):
+        if taken.isdisjoint(wanted):
+            taken.update(wanted)
+            return setting
+    return None
+
+
+def _places(network: IPv4Network, node: Node) -> Iterator[tuple[str, list[str]]]:
+    if node.host:
+        yield from ((f"meshAddress: {address}", [str(address)]) for address in network.hosts())
+        return
     slots = network.num_addresses - _RESERVED
     names = [f"{node.pool_name}-{index + 1}" for index in range(node.pool.count or 0)]
-    for block in range(1, _BLOCKS):
-        if not any(str(network[_FIRST + _slot(name, block, slots)]) in taken for name in names):
-            return block
-    return 0
+    for block in (*range(1, _BLOCKS), 0):
+        yield f"meshBlock: {block}", [str(network[_FIRST + _slot(name, block, slots)]) for name in names]

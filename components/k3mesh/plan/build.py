@@ -1,5 +1,6 @@
 """The whole procedure from a spec to a Plan, in order."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +14,19 @@ from k3mesh.plan.flags import merged, read_flags
 from k3mesh.plan.hetzner import HetznerPlan, hetzner_problems, plan_hetzner
 from k3mesh.plan.k3s import K3sPlan, fixed_settings, plan_node
 from k3mesh.plan.mesh import Login, Member, MeshPlan
-from k3mesh.plan.nodes import Node, Provisioned, expand
+from k3mesh.plan.nodes import Node, Provisioned, expand, setting_paths
 from k3mesh.plan.paths import Paths
 from k3mesh.plan.profiles import collapsed, plan_profiles
 from k3mesh.spec import ClusterSpec, Problem, Refusal
 from k3mesh.spec.pools import MOST_NODES
 from k3mesh.spec.problems import abridge
 from k3mesh.spec.reading import read_spec, too_many_nodes
+
+# Without one of these, a pool still has all its nodes.
+_DETAIL = re.compile(
+    r"pools\.[^.]+\.(hosts\.[^.]+\.)?(labels|taints|k3s|user|port|jump|hostkey|site|siteaddress|nat|generation"
+    r"|type|location|image|meshblock|meshaddress|airgapimages)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -54,18 +61,22 @@ def plan_settings(written: object, earlier: Iterable[Problem] = ()) -> Plan:
         problems += reading.problems
         plan = build_plan(reading.spec)
     except Refusal as refusal:
-        unread = tuple(problem.path for problem in problems)
+        unread = {problem.path.lower() for problem in problems}
         problems += [problem for problem in refusal.problems if not _follows_from(problem, unread)]
     if problems:
         raise Refusal(problems)
     return plan
 
 
-def _follows_from(problem: Problem, unread: tuple[str, ...]) -> bool:
+def _follows_from(problem: Problem, unread: set[str]) -> bool:
     """Whether a problem may only exist because an unreadable value was left out."""
-    scope = ("pools",) if problem.path == "offline" else (problem.path,)
-    related = any(path.startswith(scope) or problem.path.startswith(f"{path}.") for path in unread)
-    return (problem.about_absence and related) or problem.path in unread
+    own = problem.path.lower()
+    for path in (own, *map(str.lower, problem.rests_on)):
+        if path in unread or any(path[: dot.start()] in unread for dot in re.finditer(r"\.", path)):
+            return True
+    if problem.about_absence and own in ("pools", "offline"):
+        return any(path.startswith("pools") and not _DETAIL.match(path) for path in unread)
+    return problem.about_absence and any(path.startswith((f"{own}.", f"{own}[")) for path in unread)
 
 
 def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Plan:
@@ -84,6 +95,8 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     api_sources = collapsed((*spec.admin_cidrs, *node_cidrs))
 
     cluster_flags = read_flags(spec.k3s, "k3s", None, problems)
+    if spec.backups.s3 and cluster_flags.get("etcd-disable-snapshots"):
+        problems.append(Problem("k3s.etcd-disable-snapshots", "makes k3s ignore backups.s3. Remove one of them."))
     pool_flags = {
         name: merged(pool.role, cluster_flags, read_flags(pool.k3s, f"pools.{name}.k3s", pool.role, problems))
         for name, pool in spec.pools.items()
@@ -130,10 +143,13 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
 
 
 def path_problems(mesh: MeshPlan) -> list[Problem]:
-    return [
-        Problem(member.path, f"{member.name} has no direct path to {abridge(peers)}, which it needs: {why}.")
-        for member, peers, why in Paths(mesh.members, mesh.profiles).broken()
-    ]
+    problems = []
+    for member, peers, why in Paths(mesh.members, mesh.profiles).broken():
+        text = f"{member.name} has no direct path to {abridge(peers)}, which it needs: {why}."
+        ends = (member.path, mesh.members[peers[0]].path)
+        rests_on = tuple(path for end in ends for path in setting_paths(end, "site", "siteAddress", "nat"))
+        problems.append(Problem(member.path, text, rests_on=rests_on))
+    return problems
 
 
 def _member(node: Node, mesh_address: str, spec: ClusterSpec) -> Member:

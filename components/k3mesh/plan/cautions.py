@@ -6,7 +6,7 @@ from ipaddress import ip_network
 from k3mesh.plan.hetzner import HetznerPlan
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.paths import Paths
-from k3mesh.spec import ClusterSpec
+from k3mesh.spec import ClusterSpec, HetznerSpec
 from k3mesh.spec.problems import abridge
 
 
@@ -26,12 +26,14 @@ def cautions(spec: ClusterSpec, nodes: list[Node], paths: Paths, hetzner: Hetzne
     if everyone := [cidr for cidr in spec.admin_cidrs if ip_network(cidr).prefixlen == 0]:
         yield f"adminCidrs holds {everyone[0]}, which opens the API to everyone."
     for relay, pairs in sorted(paths.relayed_pairs().items()):
-        listed = abridge(f"{one} <-> {other}" for one, other in pairs)
+        listed = abridge(map(" <-> ".join, pairs))
         yield f"{relay} is the relay for pairs with no direct path, which are cut off while it is down: {listed}."
     if hetzner and (loose := [name for name, vm in hetzner.vms.items() if vm.placement_group is None]):
         yield (
             f"The limit of {spec.hetzner.max_placement_groups} placement groups leaves {len(loose)} agents without "
             f"one, so they may share a physical host: {abridge(loose)}."
         )
+    if not hetzner and spec.hetzner != HetznerSpec():
+        yield "The settings under hetzner have no effect, since no pool is at Hetzner."
     if spec.offline:
         yield f"Offline, so left as they are: {abridge(spec.offline)}."

@@ -6,13 +6,14 @@ from itertools import combinations
 
 from pydantic.alias_generators import to_camel
 
-from k3mesh.plan.nodes import PENDING, Node
+from k3mesh.plan.nodes import PENDING, Node, setting_paths
 from k3mesh.plan.profiles import VXLAN_PORT
 from k3mesh.spec import ClusterSpec, Pool, Problem
 from k3mesh.spec.pools import INHERITED_BY_HOSTS
 from k3mesh.spec.problems import abridge, suggest
 
 _HETZNER_KEYS = {"count": "3", "type": "cpx22", "location": "fsn1"}
+_TELL_APART = ("port", "jump", "nat", "site", "siteAddress")
 _SEGMENT_KEYS = ("vip", "virtual_mac", "interface")
 
 
@@ -67,7 +68,8 @@ def _role_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
         if not names:
             yield Problem("pools", f"there is no {role}. Add a pool with role: {role}.", about_absence=True)
         elif names <= set(spec.offline):
-            yield Problem("offline", f"lists every {role}, but a change needs one. Bring one back, or add one.")
+            text = f"lists every {role}, but a change needs one. Bring one back, or add one."
+            yield Problem("offline", text, about_absence=True)
     known = [node.name for node in nodes]
     for name in spec.offline:
         if name not in known:
@@ -81,13 +83,16 @@ def _duplicates(nodes: list[Node]) -> Iterator[Problem]:
             yield Problem(node.path, f"the name {node.name} is a duplicate: pool {first.pool_name} has it. Rename one.")
         for key, address, claim in _claims(node):
             if (first := holders.setdefault(claim, node)) is not node:
-                yield Problem(node.key(key), f"{address} is a duplicate: {first.name} has it too. Give each its own.")
+                text = f"{address} is a duplicate: {first.name} has it too. Give each its own."
+                rests_on = (*setting_paths(node.path, *_TELL_APART), *setting_paths(first.path, *_TELL_APART))
+                yield Problem(node.key(key), text, rests_on=rests_on)
                 break
         if len(node.ips) == 2 and node.ips[0].version == node.ips[1].version:
             text = "lists two addresses of one family. Keep one; an address inside the site goes in siteAddress."
             yield Problem(node.key("address"), text)
         if node.detail("site_address") and not node.detail("site"):
-            yield Problem(node.key("siteAddress"), "has no effect without site. Name the site.", about_absence=True)
+            text = "has no effect without site. Name the site."
+            yield Problem(node.key("siteAddress"), text, rests_on=setting_paths(node.path, "site"))
 
 
 def _claims(node: Node) -> Iterator[tuple[str, str, object]]:
@@ -107,7 +112,8 @@ def _range_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     networks = {path: ip_network(cidr) for path, cidr in ranges(spec).items()}
     for (path, network), (other_path, other) in combinations(networks.items(), 2):
         if network.overlaps(other):
-            yield Problem(other_path, f"{other} overlaps {path} ({network}). Move one of them to a free range.")
+            text = f"{other} overlaps {path} ({network}). Move one of them to a free range."
+            yield Problem(other_path, text, rests_on=(path,))
     for path, network in networks.items():
         inside = [f"{node.name} ({ip})" for node in nodes for ip in node.own_ips if ip in network]
         if spec.endpoint.vip and ip_interface(spec.endpoint.vip).ip in network:
@@ -147,7 +153,8 @@ def _endpoint_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem
         if endpoint.ipv6:
             yield Problem("endpoint.ipv6", "is for balancers at Hetzner. Remove it; endpoint.vip may be IPv6.")
     for node in (node for node in existing if endpoint.port == (node.detail("port") or 22)):
-        yield Problem("endpoint.port", f"{endpoint.port} is the SSH port of {node.name}. Pick another.")
+        text = f"{endpoint.port} is the SSH port of {node.name}. Pick another."
+        yield Problem("endpoint.port", text, rests_on=setting_paths(node.path, "port"))
     if endpoint.vip:
         vip = ip_interface(endpoint.vip).ip
         for node in (node for node in nodes if vip in node.own_ips):

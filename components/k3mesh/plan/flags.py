@@ -24,7 +24,7 @@ MUST_MATCH = (
     "flannel-ipv6-masq",
     "secrets-encryption-provider",
 )
-_WHOLE_CLUSTER = (*MUST_MATCH, "disable", "service-node-port-range")
+_WHOLE_CLUSTER = (*MUST_MATCH, "disable", "etcd-disable-snapshots", "service-node-port-range")
 _COMMA_SEPARATED = ("disable", "cluster-dns")
 
 _OWNED_BY_CURE = {

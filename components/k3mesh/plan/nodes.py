@@ -14,6 +14,11 @@ from k3mesh.spec.pools import INHERITED_BY_HOSTS
 PENDING = "<pending>"
 
 
+def setting_paths(node_path: str, *keys: str) -> tuple[str, ...]:
+    """Where a node may get these settings from: its own entry, or its pool's."""
+    return tuple(f"{path}.{key}" for path in (node_path, node_path.partition(".hosts.")[0]) for key in keys)
+
+
 class Vm(Record):
     id: str
     ipv4: str

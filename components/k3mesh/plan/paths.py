@@ -2,14 +2,16 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
 
 from k3mesh.plan.mesh import Member, Profile
 from k3mesh.spec.network_values import literal
 
 
-class _Reach(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Reach:
     v4: str | None
     v6: str | None
     site: str | None
@@ -30,7 +32,8 @@ class Paths:
         self._profiles = profiles
         self._reach = {name: _reach(member) for name, member in members.items()}
         self._hash = {name: zlib.crc32(name.encode()) for name in members}
-        self._relays_of: dict[str, list[list[str]]] = {}
+        self._relays = sorted(name for name in members if self._rank(name) is not None and not members[name].offline)
+        self._best_of: dict[int, list[str]] = {}
 
     def dial(self, caller: str, callee: str) -> str | None:
         """The address at which `caller` dials `callee`, if it can."""
@@ -43,14 +46,18 @@ class Paths:
         return (ours.v4 and theirs.v4) or (ours.v6 and theirs.v6)
 
     def direct(self, one: str, other: str) -> bool:
-        return bool(self.dial(one, other) or self.dial(other, one))
+        """Whether either dials the other. Spelt out, since 500 nodes ask it some 400,000 times."""
+        ours, theirs = self._reach[one], self._reach[other]
+        same_family = bool((ours.v4 and theirs.v4) or (ours.v6 and theirs.v6))
+        if ours.site is not None and ours.site == theirs.site:
+            return same_family or bool(ours.site_address or theirs.site_address)
+        return same_family and not (ours.nat and theirs.nat)
 
     def relay(self, one: str, other: str) -> str | None:
         """The same answer from both ends, spread over the best rank of relays that both reach."""
-        for ours, theirs in zip(self._relays(one), self._relays(other), strict=True):
-            if shared := ours if ours == theirs else [name for name in ours if name in theirs]:
-                return shared[(self._hash[one] + self._hash[other]) % len(shared)]
-        return None
+        both = self._relay_bits[one] & self._relay_bits[other]
+        shared = self._best_of.get(both) or self._best_of.setdefault(both, self._best(both))
+        return shared[(self._hash[one] + self._hash[other]) % len(shared)] if shared else None
 
     def routes(self, name: str) -> dict[str, str | None]:
         """Each peer's next hop: itself when direct, else its relay, or None if there is no way."""
@@ -90,15 +97,15 @@ class Paths:
     def _rank(self, name: str) -> int | None:
         return self._profiles[self._members[name].role].relay_rank
 
-    def _relays(self, name: str) -> list[list[str]]:
-        if name not in self._relays_of:
-            ranks = sorted(
-                {profile.relay_rank for profile in self._profiles.values() if profile.relay_rank is not None}
-            )
-            usable = sorted(
-                relay
-                for relay, member in self._members.items()
-                if self._rank(relay) is not None and not member.offline and relay != name and self.direct(name, relay)
-            )
-            self._relays_of[name] = [[relay for relay in usable if self._rank(relay) == rank] for rank in ranks]
-        return self._relays_of[name]
+    @cached_property
+    def _relay_bits(self) -> dict[str, int]:
+        """For each member, a bit for each relay that it reaches."""
+        return {
+            name: sum(1 << bit for bit, relay in enumerate(self._relays) if relay != name and self.direct(name, relay))
+            for name in self._members
+        }
+
+    def _best(self, bits: int) -> list[str]:
+        ranks = {relay: self._rank(relay) or 0 for bit, relay in enumerate(self._relays) if bits >> bit & 1}
+        best = min(ranks.values(), default=0)
+        return [relay for relay, rank in ranks.items() if rank == best]

@@ -1,6 +1,6 @@
 """The whole cluster, as the `cluster` key of a stack file holds it."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
@@ -14,6 +14,7 @@ from k3mesh.spec.values import (
     Counter,
     Name,
     Port,
+    RawFlags,
     Text,
     distinct_names,
     matching,
@@ -121,7 +122,7 @@ class ClusterSpec(Settings):
     network: Network = Field(Network(), description="Ranges and MTU.")
     hetzner: HetznerSpec = Field(HetznerSpec(), description="Settings for Hetzner.")
     backups: Backups = Field(Backups(), description="etcd snapshots.")
-    k3s: dict[Text, Any] = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")
+    k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")
     release_mirror: Annotated[str, BeforeValidator(web_address)] = Field(
         GITHUB_RELEASES, description="Where releases come from: `<mirror>/<version>/<file>`, laid out as on GitHub."
     )

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator
 
-from k3mesh.spec.values import DNS_NAME, one_or_many, shown, text
+from k3mesh.spec.values import DNS_NAME, distinct_keys, one_or_many, shown, text
 
 EXAMPLE_VERSION = "v1.36.2+k3s1"
 _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
@@ -61,7 +61,7 @@ def label_value(value: object) -> str:
 
 def labels(value: object) -> object:
     if isinstance(value, Mapping):
-        return value
+        return distinct_keys(value)
     pairs = [text(item).partition("=") for item in one_or_many(value)]
     if any(not equals for _, equals, _ in pairs) or len({key for key, _, _ in pairs}) < len(pairs):
         raise ValueError("must be a mapping with each key once, like {tier: edge}.")

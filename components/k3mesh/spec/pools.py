@@ -1,14 +1,14 @@
 """Pools of machines, and the existing hosts in them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.base import Deferred, MayBeDeferred, Settings, is_deferred
 from k3mesh.spec.kubernetes_values import Labels, Taints
 from k3mesh.spec.network_values import HostAddresses, HostKey, Ip, Jump, SshUser
-from k3mesh.spec.values import Boolean, Name, Port, Text, choice, distinct_names, matching, whole_number
+from k3mesh.spec.values import Boolean, Name, Port, RawFlags, Text, choice, distinct_names, matching, whole_number
 
 MOST_NODES = 500
 NETWORK_ZONES = {
@@ -108,7 +108,7 @@ class Pool(Settings):
     nat: Boolean | None = Field(None, description="Default for the pool's hosts.")
     labels: Labels = Field({}, description="Node labels, role labels included.")
     taints: Taints = Field((), description="Node taints, as `key=value:Effect`.")
-    k3s: dict[Text, Any] = Field({}, alias="k3s", description="Raw k3s flags. Lists add to the cluster's.")
+    k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Lists add to the cluster's.")
     airgap_images: Boolean | None = Field(None, description="Overrides the cluster's `airgapImages`.")
 
 

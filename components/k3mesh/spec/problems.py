@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,8 @@ class Problem:
     text: str
     # True when it complains of something missing, which an unreadable value elsewhere could explain.
     about_absence: bool = False
+    # Other key paths that the verdict depends on. It is void if one of them was unreadable.
+    rests_on: tuple[str, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return f"{self.path}: {self.text}"

@@ -13,7 +13,7 @@ from k3mesh.spec.cluster import Backups, ClusterSpec, EndpointSpec, HetznerSpec,
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION
 from k3mesh.spec.pools import MOST_NODES, Host, Pool
 from k3mesh.spec.problems import Problem, Refusal, closest, suggest
-from k3mesh.spec.values import shown
+from k3mesh.spec.values import LONGEST_LIST, shown
 
 Location = tuple[str | int, ...]
 _STAND_INS = {"name": "cluster", "version": EXAMPLE_VERSION, "pools": {}}
@@ -36,7 +36,7 @@ _SECRET_KEYS = {
     "accesskey",
     "secretkey",
 }
-_MOST_VALUES = 200_000
+_MOST_VALUES = 50_000
 _DEEPEST = 12
 
 
@@ -50,8 +50,8 @@ class Reading:
 def read_spec(written: object) -> Reading:
     if not isinstance(written, Mapping):
         raise Refusal([Problem("cluster", f"must be a mapping with name, version and pools, not {shown(written)}.")])
+    _refuse_too_many(written)
     settings = _private_copy(written)
-    _refuse_too_many(settings)
     problems: list[Problem] = []
     while True:
         try:
@@ -60,13 +60,13 @@ def read_spec(written: object) -> Reading:
             errors = invalid.errors(include_url=False)
         # A misspelt key also makes the right one go missing: mend those first, and report them alone.
         errors = [error for error in errors if error["type"] == "extra_forbidden"] or errors
-        explained = [problem.path for problem in problems]
-        for error in errors:
-            problem = _explain(error)
-            if problem.path not in explained:
-                problems.append(problem)
-        for error in reversed(errors):
-            _set_aside(settings, error)
+        explained = {problem.path for problem in problems}
+        problems += [problem for problem in map(_explain, errors) if problem.path not in explained]
+        # All are found before any is removed: two errors may share an entry, whose parent is not to blame.
+        entries = [_culprit(settings, error) for error in errors]
+        changed = [_set_aside(settings, error, *entry) for error, entry in zip(errors, entries, strict=True)]
+        if not any(changed):
+            raise Refusal(problems)
 
 
 def _private_copy(written: Mapping[Any, Any]) -> dict[str, Any]:
@@ -78,17 +78,19 @@ def _private_copy(written: Mapping[Any, Any]) -> dict[str, Any]:
             limits = f"{_MOST_VALUES} values or {_DEEPEST} levels"
             raise Refusal([Problem("cluster", f"has more than {limits}. Remove the aliases that multiply it.")])
         if isinstance(value, Mapping):
+            if len(value) > LONGEST_LIST:
+                raise Refusal([Problem("cluster", f"holds a mapping of more than {LONGEST_LIST} keys. Shorten it.")])
             return {key: copy(item, depth + 1) for key, item in value.items()}
         return [copy(item, depth + 1) for item in value] if isinstance(value, list | tuple) else value
 
-    return {key: copy(value, 1) for key, value in written.items()}
+    return dict(copy(written, 0))
 
 
 def too_many_nodes(count: int) -> Problem:
     return Problem("pools", f"{count} nodes are more than the limit of {MOST_NODES}. Split them over several clusters.")
 
 
-def _refuse_too_many(settings: dict[str, Any]) -> None:
+def _refuse_too_many(settings: Mapping[Any, Any]) -> None:
     pools = settings.get("pools")
     listed = [pool.get("hosts") for pool in pools.values() if isinstance(pool, dict)] if isinstance(pools, dict) else []
     count = sum(len(hosts) for hosts in listed if isinstance(hosts, dict))
@@ -98,7 +100,7 @@ def _refuse_too_many(settings: dict[str, Any]) -> None:
 
 def key_path(location: Location) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location if step != "[key]")
-    return "".join(steps).lstrip(".").removesuffix(REPEATED)
+    return "".join(steps).lstrip(".").removesuffix(REPEATED) or "cluster"
 
 
 def _nested_model(annotation: object) -> type[Settings] | None:
@@ -124,7 +126,7 @@ def _keys_at(location: Location) -> list[str]:
 
 
 def _explain(error: ErrorDetails) -> Problem:
-    location, key = error["loc"], str(error["loc"][-1])
+    location, key = error["loc"], str(error["loc"][-1]) if error["loc"] else ""
     match error["type"]:
         case "value_error":
             text = str(error["ctx"]["error"])
@@ -151,31 +153,37 @@ def _unknown_key(key: str, known: list[str]) -> str:
     return f"is not a known key. {suggest(key, known)}"
 
 
-def _set_aside(settings: dict[str, Any], error: ErrorDetails) -> None:
-    """Change `settings` so that this error goes away."""
-    location = tuple(step for step in error["loc"] if step != "[key]")
-    if error["type"] == "missing":
-        if len(location) == 1:
-            settings[str(location[0])] = _STAND_INS[str(location[0])]
-            return
-        location = location[:-1]
-    parent, key = _deepest_entry(settings, location)
+def _culprit(settings: dict[str, Any], error: ErrorDetails) -> tuple[dict[Any, Any], object]:
+    """The mapping and key to remove. What lacks a required key goes whole."""
+    location = error["loc"]
+    return _deepest_entry(settings, location[:-1] if error["type"] == "missing" and location[1:] else location)
+
+
+def _set_aside(settings: dict[str, Any], error: ErrorDetails, parent: dict[Any, Any], key: object) -> bool:
+    """Change `settings` so that this error goes away. False if there was nothing to change."""
+    location = error["loc"]
+    if error["type"] == "missing" and len(location) == 1:
+        settings[str(location[0])] = _STAND_INS[str(location[0])]
+        return True
     if key not in parent:
-        return
+        return False
     value = parent.pop(key)
     if error["type"] == "extra_forbidden":
         meant = closest(str(key), _keys_at(location[:-1]))
-        if meant and all(fold(other) != fold(meant) for other in parent):
+        if meant and meant not in parent and all(fold(other) != fold(meant) for other in parent):
             parent[meant] = value
+    return True
 
 
 def _deepest_entry(settings: dict[Any, Any], location: Location) -> tuple[dict[Any, Any], object]:
     """The innermost written entry on the way to `location`, which may lie inside a list or a shorthand."""
+    if not location:
+        return {}, None
     step, rest = location[0], location[1:]
-    spellings = [key for key in settings if fold(key) == fold(str(step).removesuffix(REPEATED))]
-    key = step if step in settings else next(reversed(spellings), step)
+    spellings = (key for key in reversed(settings) if fold(key) == fold(str(step).removesuffix(REPEATED)))
+    key = step if step in settings else next(spellings, step)
     inner = settings.get(key)
-    if rest and isinstance(inner, dict):
+    if isinstance(inner, dict):
         parent, inner_key = _deepest_entry(inner, rest)
         if inner_key in parent:
             return parent, inner_key

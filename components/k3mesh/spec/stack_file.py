@@ -19,6 +19,7 @@ NO_CLUSTER = Problem(
 )
 _TOP_KEYS = ("config", "secretsprovider", "encryptedkey", "encryptionsalt", "environment")
 _DEEPEST = 50
+_TOO_DEEP = Problem("file", f"nests deeper than {_DEEPEST} levels. Is it a stack file?")
 
 
 class _Loader(yaml.CSafeLoader):
@@ -30,12 +31,19 @@ class _Loader(yaml.CSafeLoader):
         super().__init__(text)
         self.repeated: list[Problem] = []
 
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Keep each merged key once, or merges of merges would double at every step."""
+        super().flatten_mapping(node)
+        node.value = list({id(key): (key, value) for key, value in reversed(node.value)}.values())[::-1]
+
     def note_repeated_keys(self, node: yaml.Node, path: str, seen: set[int]) -> None:
         if not isinstance(node, yaml.MappingNode) or id(node) in seen:
             return
         seen.add(id(node))
         lines: dict[str, int] = {}
         for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                continue
             name, line = str(key.value), key.start_mark.line + 1
             inner = re.sub(r"^config\.(?:[^.:]+:)?cluster\.", "", f"{path}.{name}".lstrip("."))
             if name in lines:
@@ -101,7 +109,7 @@ def _parse(text: bytes) -> tuple[object, list[Problem]]:
     if len(text) > LARGEST_FILE:
         raise Refusal([Problem("file", f"is larger than {LARGEST_FILE} bytes. Is it a stack file?")])
     try:
-        _refuse_deep_nesting(text)
+        _refuse_depth_and_tags(text)
         loader = _Loader(text)
         root = loader.get_single_node()
         if root is None:
@@ -109,17 +117,29 @@ def _parse(text: bytes) -> tuple[object, list[Problem]]:
         loader.note_repeated_keys(root, "", set())
         return loader.construct_document(root), loader.repeated
     except yaml.MarkedYAMLError as error:
-        place = f"line {error.problem_mark.line + 1}" if error.problem_mark else "file"
+        place = _place(error.problem_mark)
         cure = "Indent with spaces, and put values that hold ':' or start with '*' or '@' in quotes."
+        if (pasted := text.find("\N{NO-BREAK SPACE}".encode())) >= 0:
+            line = text.count(b"\n", 0, pasted) + 1
+            cure = f"Line {line} has a no-break space, as pasted from a web page: retype it as a plain one."
         raise Refusal([Problem(place, f"is not valid YAML: {error.problem}. {cure}")]) from None
-    except (yaml.YAMLError, ValueError):
-        raise Refusal([Problem("file", "is not YAML text. Save it as UTF-8, without YAML tags.")]) from None
+    except yaml.YAMLError:
+        raise Refusal([Problem("file", "is not YAML text. Save it as UTF-8.")]) from None
+    except RecursionError:
+        raise Refusal([_TOO_DEEP]) from None
 
 
-def _refuse_deep_nesting(text: bytes) -> None:
-    """libyaml recurses without a limit, so measure the depth before it builds anything."""
+def _place(mark: Any) -> str:
+    return f"line {mark.line + 1}" if mark else "file"
+
+
+def _refuse_depth_and_tags(text: bytes) -> None:
+    """libyaml recurses without a limit, and tags run parsers of their own, so look before anything is built."""
     depth = 0
     for event in yaml.parse(text, yaml.CSafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > _DEEPEST:
-            raise Refusal([Problem("file", f"nests deeper than {_DEEPEST} levels. Is it a stack file?")])
+            raise Refusal([_TOO_DEEP])
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            cure = "Remove it, or put a value that starts with '!' in quotes."
+            raise Refusal([Problem(_place(event.start_mark), f"has a YAML tag. {cure}")])

@@ -3,13 +3,14 @@
 import re
 import reprlib
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from k3mesh.spec.problems import suggest
 
 LONGEST_TEXT = 4096
+LONGEST_LIST = 1000
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 DNS_NAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
 
@@ -81,7 +82,10 @@ def whole_number(lowest: int, highest: int) -> Callable[[object], int]:
 
 
 def one_or_many(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    if len(items) > LONGEST_LIST:
+        raise ValueError(f"has more than {LONGEST_LIST} items. Shorten it.")
+    return items
 
 
 def words(value: object) -> list[object]:
@@ -92,7 +96,7 @@ def words(value: object) -> list[object]:
             items += [word for word in re.split(r"[,\s]+", item) if word]
         elif item is not None:
             items.append(item)
-    return items
+    return one_or_many(items)
 
 
 def name(value: object) -> str:
@@ -105,19 +109,29 @@ def name(value: object) -> str:
     return word
 
 
-def distinct_names(written: object) -> object:
-    """Refuse keys that differ only in case or blanks, of which one would be lost."""
+def _distinct(written: object, same: Callable[[str], str]) -> object:
     if isinstance(written, Mapping):
         seen: dict[str, object] = {}
         for key in written:
-            first = seen.setdefault(str(key).strip().lower(), key)
-            if first != key:
+            first = seen.setdefault(same(str(key).strip()), key)
+            if first is not key:
                 raise ValueError(f"{shown(first)} and {shown(key)} are the same name, a duplicate. Rename one.")
     return written
 
 
+def distinct_names(written: object) -> object:
+    """Refuse keys that differ only in case or blanks, of which one would be lost."""
+    return _distinct(written, str.lower)
+
+
+def distinct_keys(written: object) -> object:
+    """As `distinct_names`, where case matters."""
+    return _distinct(written, str)
+
+
 Text = Annotated[str, BeforeValidator(text)]
 Name = Annotated[str, BeforeValidator(name)]
+RawFlags = Annotated[dict[Text, Any], BeforeValidator(distinct_keys)]
 Boolean = Annotated[bool, BeforeValidator(boolean)]
 Port = Annotated[int, BeforeValidator(whole_number(1, 65535))]
 Counter = Annotated[int, BeforeValidator(whole_number(0, 10**15))]
