@@ -39,9 +39,7 @@ def _covers(allow: Mapping[str, Any], need: Traffic) -> bool:
         return False
     if "source" not in allow:
         return True
-    if need.source is None or not re.fullmatch(
-        r"[\d.]+(/\d+)?|[\da-f:]*::[\da-f:]*(/\d+)?|[\da-f:]+/\d+", allow["source"]
-    ):
+    if need.source is None:
         return False
     allowed, needed = ip_network(allow["source"], strict=False), ip_network(need.source)
     return needed[0] in allowed and needed[-1] in allowed
