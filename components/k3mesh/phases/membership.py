@@ -162,6 +162,11 @@ def next_step(survey: Survey) -> Step | None:
                 f"{name} cannot join while {', '.join(survey.down)} is down: etcd refuses, to protect its quorum. "
                 "Bring that back, or remove it from the stack file."
             )
+        if stalled := [other for other, member in members.items() if member.is_learner and other != name]:
+            raise Failure(
+                f"{name} cannot join while {stalled[0]} is half-way in: etcd admits one at a time. "
+                "k3s drops a stalled one within five minutes; then run pulumi up again."
+            )
         return Step(Action.JOIN, name)
     return None
 
