@@ -1,0 +1,164 @@
+"""The resources, their order and options, and which of them an edit runs again."""
+
+from itertools import pairwise
+
+import pulumi
+import pytest
+from pulumi.runtime import rpc
+from pulumi_command import local
+
+from k3mesh import Cluster, ClusterSpec, Host, Pool
+from tests.mocks.engine import CA_HASH, COMMAND, GENERATED, KUBECONFIG, name_in, run, up
+from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, edited
+
+# Names, types and parents make up the URNs in users' state. Changing one replaces the resource.
+STORED = {
+    ("k3mesh-test", "k3mesh:index:Cluster"): "k3mesh",
+    ("k3mesh", "k3mesh:index:Mesh"): "k3mesh-mesh",
+    ("k3mesh", "k3mesh:index:BalancerPair"): "k3mesh-balancers",
+    ("k3mesh", "k3mesh:index:K3sServers"): "k3mesh-servers",
+    ("k3mesh", "k3mesh:index:K3sAgents"): "k3mesh-agents",
+    ("k3mesh", COMMAND): "k3mesh-record k3mesh-retire k3mesh-secrets k3mesh-verify",
+    ("k3mesh-mesh", COMMAND): "k3mesh-mesh-cleanup k3mesh-mesh-connect k3mesh-mesh-preflight",
+    ("k3mesh-balancers", COMMAND): "k3mesh-balancers-balance",
+    ("k3mesh-servers", COMMAND): "k3mesh-servers-credentials k3mesh-servers-found k3mesh-servers-servers",
+    ("k3mesh-agents", COMMAND): "k3mesh-agents-agents k3mesh-agents-labels",
+}
+STORED_AT_HETZNER = {
+    ("k3mesh", "k3mesh:index:HetznerMachines"): "k3mesh-hetzner",
+    **{
+        ("k3mesh-hetzner", kind): " ".join(f"k3mesh-hetzner-{name}" for name in names.split())
+        for kind, names in {
+            "pulumi:providers:hcloud": "provider",
+            "hcloud:index/sshKey:SshKey": "key",
+            "hcloud:index/firewall:Firewall": "firewall-balancers firewall-nodes",
+            "hcloud:index/floatingIp:FloatingIp": "floating-ipv4",
+            "hcloud:index/placementGroup:PlacementGroup": "group-lb-1 group-server-1 group-web-1",
+            "hcloud:index/server:Server": "vm-lb-1 vm-lb-2 vm-server-1 vm-server-2 vm-server-3 vm-web-1 vm-web-2",
+        }.items()
+    },
+}
+ORDER = "secrets preflight cleanup connect balance found servers agents labels retire verify"
+REPEATING = {"connect", "balance", "servers", "agents", "labels", "retire", "verify"}
+LAST = {"labels", "retire", "verify"}
+K3S = {"servers", "credentials", "agents"}
+EDITS = {
+    "nothing": ({}, set()),
+    "a label": ({"pools.server.labels.tier": "a", "pools.agent.labels.tier": "b"}, LAST),
+    "an agent's flag": ({"pools.agent.k3s.debug": True}, {"agents", *LAST}),
+    "the version": ({"version": "v1.36.3+k3s1"}, K3S | LAST),
+    "a DNS name": ({"endpoint.dnsNames": "k8s.example.com"}, K3S | LAST),
+    "adminCidrs": ({"adminCidrs": "203.0.113.7"}, {"preflight", "connect", "retire", "verify"}),
+    "an agent less": ({"pools.agent.hosts.agent-2": REMOVED}, {"preflight", "connect", "agents", *LAST}),
+    "reconcile": ({"reconcile": 1}, {"preflight", "credentials", *REPEATING}),
+}
+
+
+def graph(done):
+    found = {}
+    for name, resource in sorted(done.registered.items()):
+        found.setdefault((name_in(resource.request.parent), resource.request.type), []).append(name)
+    return {place: " ".join(names) for place, names in found.items()}
+
+
+def test_names_and_types_stay(segment, hetzner):
+    assert graph(segment) == STORED
+    assert graph(hetzner) == STORED | STORED_AT_HETZNER
+
+
+def test_each_phase_waits_for_the_one_before(segment):
+    for earlier, later in (*pairwise(ORDER.split()), ("servers", "credentials")):
+        assert segment.phases[earlier].request.name in segment.waits_for(segment.phases[later]), later
+    assert "k3mesh-servers-servers" not in segment.waits_for(segment.phases["record"])
+
+
+def test_options(segment):
+    phases = segment.phases
+    assert {name for name, phase in phases.items() if phase.request.deleteBeforeReplace} == REPEATING
+    assert {name for name, phase in phases.items() if "triggers" in phase.inputs} == REPEATING
+    assert {name for name, phase in phases.items() if "delete" in phase.inputs} == {"cleanup"}
+    assert {name for name, phase in phases.items() if "create" not in phase.inputs} == {"cleanup", "record"}
+    assert {name for name, phase in phases.items() if phase.request.ignoreChanges} == {"secrets", "found"}
+    for name in ("secrets", "found"):
+        assert set(phases[name].request.ignoreChanges) >= set(phases[name].inputs)
+
+
+@pytest.mark.parametrize(("changes", "expected"), EDITS.values(), ids=EDITS)
+def test_an_edit_runs_only_the_phases_that_it_concerns(segment, changes, expected):
+    after = up(edited(SEGMENT, changes)).phases
+    runs = {
+        name: phase for name, phase in after.items() if "create" in phase.inputs and not phase.request.ignoreChanges
+    }
+    assert {name for name, phase in runs.items() if phase.inputs != segment.phases[name].inputs} == expected
+    # An update in place would leave a failed run unmarked.
+    for name in expected & REPEATING:
+        assert after[name].inputs["triggers"] != segment.phases[name].inputs["triggers"]
+
+
+def test_a_preview_can_name_the_host_that_changes(segment):
+    before = segment.phases["connect"].inputs["triggers"][0]
+    after = up(edited(SEGMENT, {"pools.agent.hosts.agent-2.generation": 1})).phases["connect"].inputs["triggers"][0]
+    assert [name for name in before if before[name] != after[name]] == ["agent-2"]
+
+
+def test_outputs(segment):
+    outputs = dict(segment.outputs)
+    nodes = outputs.pop("nodes")
+    assert len(nodes) == 7
+    assert nodes["lb-1"] == {"role": "balancer", "pool": "lb", "address": "192.0.2.11", "meshAddress": "10.44.31.166"}
+    assert outputs == {
+        "joinAddress": "https://192.0.2.100:6443",
+        "sans": ["192.0.2.100", "10.44.31.166", "10.44.31.167"],
+        "floatingIp": "192.0.2.100",
+        "kubeconfig": KUBECONFIG,
+        "serverToken": f"K10{CA_HASH}::server:{GENERATED['server_password']}",
+        "agentToken": f"K10{CA_HASH}::node:{GENERATED['agent_password']}",
+    }
+
+
+def test_whatever_uses_the_kubeconfig_waits_for_verify():
+    def program():
+        local.Command("user", stdin=Cluster("k3mesh", SEGMENT).kubeconfig)
+
+    done = run(program)
+    assert "k3mesh-verify" in done.waits_for(done.registered["user"])
+
+
+@pytest.mark.parametrize(("days_left", "warnings"), [((60, 60), 0), ((59, 365), 1), ((365, -1), 1)])
+def test_expiry_is_announced_60_days_ahead(days_left, warnings):
+    said = up(SEGMENT, days_left=days_left).warnings
+    assert ["Change reconcile to renew" in text for text in said] == [True] * warnings
+
+
+def test_the_plans_warnings_are_shown():
+    (warning,) = up(edited(SEGMENT, {"pools.lb.hosts.lb-2": REMOVED})).warnings
+    assert warning.startswith("A single balancer")
+
+
+def test_a_first_preview_names_every_resource(hetzner):
+    previewed = up(HETZNER, preview=True)
+    assert graph(previewed) == graph(hetzner)
+    assert previewed.outputs["joinAddress"] == rpc.UNKNOWN
+
+
+def with_foreign_vm(address):
+    def program():
+        vm = local.Command("vm", dir=address)
+        pools = SEGMENT["pools"] | {"own": Pool(role="agent", hosts={"own": Host(address=vm.dir, generation=vm.id)})}
+        return Cluster("k3mesh", ClusterSpec(**SEGMENT | {"pools": pools})).outputs()
+
+    return program
+
+
+def test_a_host_may_be_another_resources_output():
+    previewed, done = run(with_foreign_vm("192.0.2.77"), preview=True), run(with_foreign_vm("192.0.2.77"))
+    assert graph(previewed) == graph(done)
+    assert previewed.outputs["nodes"] == rpc.UNKNOWN
+    assert done.outputs["nodes"]["own"]["address"] == "192.0.2.77"
+    assert "vm" in done.waits_for(done.phases["preflight"])
+
+
+@pytest.mark.parametrize(("address", "words"), [("a b c", "own.address: must be one"), ("192.0.2.100", "own address")])
+def test_an_output_is_checked_once_it_is_known(address, words):
+    with pytest.raises(pulumi.RunError, match=words):
+        run(with_foreign_vm(address))

@@ -1,0 +1,47 @@
+"""The program's own way in: Pulumi's config."""
+
+import json
+
+import pulumi
+import pytest
+
+from k3mesh import Cluster, read_stack_config
+from tests.mocks.engine import HCLOUD_TOKEN, run
+from tests.unit.layouts import HETZNER, SEGMENT
+
+CLUSTER = {"k3mesh:cluster": json.dumps(SEGMENT)}
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_settings(monkeypatch):
+    for name in ("HCLOUD_TOKEN", "HCLOUD_ENDPOINT", "PULUMI_CONFIG"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def program():
+    spec, credentials = read_stack_config()
+    return Cluster("k3mesh", spec, credentials=credentials).outputs()
+
+
+def test_the_token_comes_from_the_config_or_else_the_environment(monkeypatch):
+    monkeypatch.setenv("HCLOUD_TOKEN", "e" * 64)
+    config = {"k3mesh:cluster": json.dumps(HETZNER), "k3mesh:agentToken": "configured-agent-token"}
+    for more, token in (({}, "e" * 64), ({"hcloud:token": HCLOUD_TOKEN}, HCLOUD_TOKEN)):
+        done = run(program, config | more)
+        assert done.registered["k3mesh-hetzner-provider"].inputs["token"]["value"] == token
+        assert done.outputs["agentToken"].endswith("::node:configured-agent-token")
+
+
+@pytest.mark.parametrize(
+    ("config", "secret_keys", "words"),
+    [
+        ({}, [], "k3mesh:cluster: is missing"),
+        ({"k3mesh:cluster": "prod"}, [], "cluster: must be a mapping"),
+        (CLUSTER, ["k3mesh:cluster"], "cluster: holds a secret value"),
+        (CLUSTER | {"k3mesh:servertoken": "x"}, [], "k3mesh:servertoken: .* Did you mean serverToken"),
+        ({"k3mesh:cluster": json.dumps(SEGMENT | {"name": "a b"}), "k3mesh:version": "x"}, [], "has 2 problems"),
+    ],
+)
+def test_bad_config_is_refused(config, secret_keys, words):
+    with pytest.raises(pulumi.RunError, match=words):
+        run(program, config, secret_keys)

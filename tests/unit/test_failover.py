@@ -1,0 +1,125 @@
+"""A balancer's own decisions: reconciling the floating IPs against the API double, and judging its health."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from k3mesh.node import floating_ip
+from k3mesh.node.balancer_watch import Health
+from tests.lab.hetzner import serve_on_loopback
+from tests.lab.hetzner.testing import client_of, create_server, finish
+
+
+@pytest.fixture(scope="module")
+def project():
+    with serve_on_loopback() as api:
+        api.set_action_delay(0)
+        client = client_of(api.url, api.token)
+        yield SimpleNamespace(api=api, client=client, servers=[create_server(client, name) for name in ("a", "b")])
+
+
+@pytest.fixture
+def api(project):
+    project.api.set_assignment_delay(0)
+    return project.api
+
+
+@pytest.fixture
+def pair(project, api):
+    """`pair("ipv4")` makes new floating IPs, and returns the reconcilers of a and b and a view of who holds them."""
+
+    def make(*families):
+        home = project.servers[0].location
+        ips = [project.client.floating_ips.create(family, home_location=home).floating_ip for family in families]
+        ids = [str(ip.id) for ip in ips]
+        reconcilers = [floating_ip.Reconciler(api.url, api.token, server.id, ids) for server in project.servers]
+        return *reconcilers, lambda: {api.holder(ip.name) for ip in ips}
+
+    yield make
+    api.clear_faults()
+    for ip in project.client.floating_ips.get_all():
+        finish(ip.unassign())
+        ip.delete()
+
+
+def settle(reconciler, can_serve=True):
+    """Step without pausing until it rests. Returns the pause and the error after each step before that."""
+    steps = []
+    while (pause := reconciler.step(can_serve)) < floating_ip.REST_SECONDS:
+        steps.append((pause, reconciler.error))
+        assert len(steps) < 500, steps[-1]
+    assert reconciler.error is None
+    return steps
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("locked", "locked"), (409, "conflict"), (429, "rate_limit"), (500, "server_error"), (503, "unavailable")],
+)
+def test_errors_are_retried_and_shown(api, pair, method, fault, words):
+    a, _, holders = pair("ipv4")
+    api.inject(fault, method=method, times=12)
+    steps = settle(a)[:12]
+    assert holders() == {"a"}
+    assert all(words in error for _, error in steps)
+    pauses = [pause for pause, _ in steps]
+    assert pauses == sorted(pauses)
+    assert (pauses[0], pauses[-1]) == (2 if fault == 429 else 0.25, 8)
+
+
+@pytest.mark.parametrize(("fault", "words"), [("action_fails", "the assignment failed"), ("hang", "no answer")])
+def test_only_a_read_confirms(api, pair, fault, words):
+    a, _, holders = pair("ipv4")
+    api.inject(fault, method="POST", times=2, seconds=0)
+    assert any(words in (error or "") for _, error in settle(a))
+    assert (holders(), api.pending_faults()) == ({"a"}, 0)
+
+
+def test_a_slow_assignment_is_asked_for_once(api, pair):
+    a, _, holders = pair("ipv4")
+    api.set_assignment_delay(0.1)
+    before = api.count("POST")
+    settle(a)
+    assert (holders(), api.count("POST") - before) == ({"a"}, 1)
+
+
+def test_after_a_split_the_holder_takes_the_addresses_back(pair):
+    a, b, holders = pair("ipv4", "ipv6")
+    settle(a)
+    settle(b)
+    assert holders() == {"b"}
+    settle(a)
+    assert holders() == {"a"}
+
+
+def test_without_backends_only_an_unassigned_address_is_taken(pair):
+    a, b, holders = pair("ipv4")
+    settle(a, can_serve=False)
+    assert settle(b, can_serve=False) == []
+    assert holders() == {"a"}
+
+
+@pytest.mark.parametrize("families", [["ipv4"], ["ipv4", "ipv6"]])
+def test_at_rest_it_uses_under_a_tenth_of_the_rate_limit(api, pair, families):
+    a, _, _ = pair(*families)
+    settle(a)
+    before = api.count()
+    pause = a.step(can_serve=True)
+    assert 0 < (api.count() - before) * 3600 / pause < 360
+
+
+UP, DOWN, SILENT = {"s1": False, "s2": True}, {"s1": False, "s2": False}, None
+
+
+def test_haproxy_may_miss_one_check_but_not_two():
+    health = Health()
+    assert [health.unfit_after(seen) for seen in (UP, SILENT, UP, SILENT, SILENT, UP)] == [0, 0, 0, 0, 1, 0]
+    assert health.can_serve
+
+
+def test_without_backends_it_steps_aside_now_and_then():
+    health = Health()
+    assert [check for check in range(1, 38) if health.unfit_after(DOWN)] == [17, 18, 19, 37]
+    assert not health.can_serve
+    assert not health.unfit_after(UP)

@@ -1,0 +1,103 @@
+"""Preflight's verdicts, on made-up facts."""
+
+import pytest
+
+from k3mesh.phases.host_checks import judge
+from k3mesh.plan import plan_settings
+from tests.unit.layouts import SEGMENT, edited
+
+MESH = plan_settings(SEGMENT).mesh
+NEW_HOST = {
+    "os": "debian",
+    "os_version": "12",
+    "machine": "x86_64",
+    "systemd": True,
+    "kernel_wireguard": True,
+    "tun": True,
+    "memory_cgroup": True,
+    "skew": 0.4,
+    "routes": [["192.0.2.0/24", "eth0"]],
+    "listening": {"tcp": [22], "udp": [68]},
+    "existing_paths": [],
+    "marker": None,
+    "machine_id": "cloned from one image",
+    "firewall": None,
+}
+
+
+def marker(name, **changes):
+    member = MESH.members[name]
+    written = {"node": name, "role": member.role, "mesh_address": member.mesh_address, "mesh_cidr": MESH.cidr}
+    return {"marker": written | {"owner": "us", "fixed": MESH.fixed} | changes}
+
+
+def verdicts(changes, mesh=MESH):
+    facts = {
+        name: NEW_HOST | {"links": {"eth0": [f"{member.addresses[0]}/24"]}, "boot_id": name} | changes.get(name, {})
+        for name, member in mesh.members.items()
+    }
+    return list(judge(mesh, "us", facts))
+
+
+HOLDS_VIP = {"links": {"eth0": ["192.0.2.11/24", "192.0.2.100/32"]}}
+IN_USE = {"existing_paths": ["/usr/local/bin/k3s"], "routes": [["10.42.1.0/24", "flannel.1"]]}
+FINE = [
+    ("agent-1", {"os": "ubuntu", "os_version": "22.04", "machine": "aarch64"}),
+    ("agent-1", {"os_version": ""}),
+    ("agent-1", {"kernel_wireguard": False}),
+    ("agent-1", {"routes": [["0.0.0.0/1", "tun0"], ["10.45.0.1", "eth1"]]}),
+    ("agent-1", {"listening": {"tcp": [6443, 2379], "udp": []}}),
+    ("agent-1", IN_USE | marker("agent-1")),
+    ("lb-1", {"memory_cgroup": False}),
+    ("lb-1", HOLDS_VIP | marker("lb-1")),
+]
+FAULTY = [
+    ("agent-1", {"os_version": "11"}, "its OS is debian 11"),
+    ("agent-1", {"os": "ubuntu", "os_version": "20.04"}, "Ubuntu 22.04+"),
+    ("agent-1", {"os": "rocky", "os_version": "9.4"}, "its OS is rocky"),
+    ("agent-1", {"machine": "armv7l"}, "amd64 or arm64"),
+    ("agent-1", {"systemd": False}, "systemd is not running"),
+    ("agent-1", {"kernel_wireguard": False, "tun": False}, "neither WireGuard"),
+    ("agent-1", {"memory_cgroup": False}, "cgroup_enable=memory"),
+    ("agent-1", {"skew": 31}, "31 s ahead of"),
+    ("agent-1", {"skew": -90}, "90 s behind"),
+    ("agent-1", {"existing_paths": ["/usr/local/bin/k3s"]}, "not this cluster's (/usr/local/bin/k3s)"),
+    ("agent-1", {"links": {"k3mesh": []}}, "a link named k3mesh"),
+    ("agent-1", {"routes": [["10.43.8.0/24", "eth1"]]}, "10.43.8.0/24 on eth1 overlaps network.serviceCidr"),
+    ("agent-1", {"routes": [["10.44.0.7", ""]]}, "overlaps network.meshCidr"),
+    ("agent-1", {"listening": {"tcp": [], "udp": [51820]}}, "UDP port 51820 is in use"),
+    ("server-1", {"listening": {"tcp": [2379], "udp": []}}, "TCP port 2379 is in use"),
+    ("lb-1", {"listening": {"tcp": [6443], "udp": []}}, "TCP port 6443 is in use"),
+    ("agent-2", {"boot_id": "agent-1"}, "the same machine as agent-1"),
+    ("agent-1", marker("agent-1", owner="them"), "of another cluster"),
+    ("agent-1", marker("agent-2"), "already the node agent-2"),
+    ("agent-1", marker("agent-1", role="server"), "cannot become agent"),
+    ("agent-1", marker("agent-1", mesh_address="10.44.0.9"), "cannot be renumbered"),
+    ("agent-1", marker("agent-1", fixed=MESH.fixed | {"network.podCidr": "10.9.0.0/16"}), "when it was 10.9.0.0/16"),
+    ("server-1", HOLDS_VIP | marker("server-1"), "(192.0.2.100) is one of its own addresses"),
+    ("lb-1", HOLDS_VIP, "(192.0.2.100) is one of its own addresses"),
+    ("lb-1", {"links": {"eth0": ["192.0.2.11/28"]}}, "none of its links (eth0 192.0.2.11/28) fits"),
+    ("lb-1", {"firewall": {"kind": "ufw", "allows": []}}, "\nufw allow from 192.0.2.12\n"),
+]
+
+
+@pytest.mark.parametrize(("name", "facts"), FINE)
+def test_a_sound_host_passes(name, facts):
+    assert verdicts({name: facts}) == []
+
+
+@pytest.mark.parametrize(("name", "facts", "words"), FAULTY, ids=[case[2] for case in FAULTY])
+def test_a_fault_is_named_with_its_host(name, facts, words):
+    (verdict,) = verdicts({name: facts})
+    assert verdict.startswith(f"{name}: ")
+    assert words in verdict
+
+
+def test_all_faults_of_all_hosts_come_at_once():
+    found = verdicts({"agent-1": {"skew": 99, "systemd": False}, "server-3": {"machine": "i686"}})
+    assert [verdict.partition(":")[0] for verdict in found] == ["agent-1", "agent-1", "server-3"]
+
+
+def test_naming_the_link_allows_a_vip_from_another_subnet():
+    mesh = plan_settings(edited(SEGMENT, {"endpoint": {"vip": "203.0.113.9/29", "interface": "eth0"}})).mesh
+    assert verdicts({}, mesh) == []

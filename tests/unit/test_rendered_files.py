@@ -1,0 +1,94 @@
+"""Rendered files pass their own daemon's check, and users' text stays text in them."""
+
+import json
+
+import pytest
+import yaml
+
+from k3mesh.plan.balancers import SharedSegment
+from k3mesh.plan.links import Link, shared_link
+from k3mesh.render.firewall import firewall
+from k3mesh.render.haproxy import haproxy
+from k3mesh.render.k3s import config_text, k3s_service
+from k3mesh.render.keepalived import keepalived
+from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, deployed, edited, problems_of
+
+SEGMENT_LINKS = {
+    "lb-1": {"eth0": ["192.0.2.11/24", "2001:db8:1::11/64"]},
+    "lb-2": {"eth0": ["192.0.2.12/24", "2001:db8:1::12/64"]},
+}
+LAYOUTS = {
+    "shared segment": SEGMENT,
+    "virtual MAC": edited(SEGMENT, {"endpoint.virtualMac": True, "endpoint.vip": "192.0.2.254"}),
+    "IPv6 VIP": edited(SEGMENT, {"endpoint.vip": "2001:db8:1::100/64", "adminCidrs": ["2001:db8::/32", "::/0"]}),
+    "VIP from another subnet": edited(SEGMENT, {"endpoint": {"vip": "203.0.113.9/29", "interface": "eth0"}}),
+    "one of each, no adminCidrs": edited(
+        SEGMENT,
+        {"pools.lb.hosts.lb-2": REMOVED, "pools.server.hosts": {"1.a": "192.0.2.21"}, "adminCidrs": REMOVED},
+    ),
+    "Hetzner": edited(HETZNER, {"endpoint.ipv6": True}),
+    "odd ports and ranges": edited(
+        SEGMENT,
+        {
+            "k3s": {"service-node-port-range": "1-65535", "embedded-registry": True},
+            "endpoint.port": 443,
+            "adminCidrs": ["192.0.2.0/24", "192.0.2.128/25", "192.0.2.21"],
+        },
+    ),
+}
+
+
+def services_of(plan):
+    balancers = plan.balancers
+    if isinstance(shared := balancers.failover, SharedSegment):
+        links = [shared_link(SEGMENT_LINKS[name], shared.vip, shared.interface) for name in balancers.balancers]
+    else:
+        links = [Link(name="k3mesh", address=address) for address in balancers.balancers.values()]
+    yield haproxy(balancers, {"server": {"old-1": "10.44.0.9"}} if len(links) > 1 else {})
+    yield keepalived(balancers, links[0], [link.address for link in links[1:]])
+    yield from (firewall(plan.mesh, profile, 2222) for profile in plan.mesh.profiles.values())
+
+
+def check(daemon_check, plan, spoil=""):
+    """Returns the exit status of each file's own check, and all that the daemons said."""
+    checked = [file for service in services_of(plan) for file in service.files if file.check]
+    files = {f"/etc/k3mesh/{number}.conf": file.content + spoil for number, file in enumerate(checked)}
+    commands = (f"{' '.join(file.check)} {path} >&2; echo $?" for path, file in zip(files, checked, strict=True))
+    links = SEGMENT_LINKS["lb-1"] | {"k3mesh": [f"{plan.balancers.balancers['lb-1']}/16"]}
+    done = daemon_check(["sh", "-c", "; ".join(["mkdir -p /run/k3mesh", *commands])], files, interfaces=links)
+    return [int(status) for status in done.stdout.split()], done.stderr
+
+
+@pytest.mark.daemons
+@pytest.mark.parametrize("written", LAYOUTS.values(), ids=LAYOUTS)
+def test_the_daemons_accept_their_files(daemon_check, written):
+    statuses, said = check(daemon_check, deployed(written))
+    assert statuses == [0] * 5, said
+    assert "warning" not in said.lower()
+
+
+@pytest.mark.daemons
+def test_the_daemons_reject_spoilt_files(daemon_check):
+    statuses, said = check(daemon_check, deployed(SEGMENT), spoil="\nnonsense here\n")
+    assert [status != 0 for status in statuses] == [True] * 5, said
+
+
+@pytest.mark.parametrize("text", ['a" #b', "x: [y", "$(id) `id` %n", "\\n", "0640", "true", "@PRIVATE_KEY@", "é 雪 🙂"])
+def test_text_reaches_k3s_as_it_was_written(text):
+    plan = deployed(edited(SEGMENT, {"k3s": {"pause-image": text, "kubelet-arg": [text]}, "backups.s3.bucket": text}))
+    config = yaml.safe_load(k3s_service(plan.k3s, "server-1", {"agent-token": text}, {}).files[0].content)
+    assert [config["pause-image"], *config["kubelet-arg"], config["etcd-s3-bucket"], config["agent-token"]] == [
+        text
+    ] * 4
+
+
+@pytest.mark.parametrize("path", ["k3s.pause-image", "backups.s3.bucket", "endpoint.interface", "pools.agent.jump"])
+@pytest.mark.parametrize("line_break", ["\n", "\r", "\x85", "\u2028"], ids=json.dumps)
+def test_no_text_can_start_a_line_of_its_own(path, line_break):
+    assert "line break" in problems_of(edited(SEGMENT, {path: f"a{line_break}cluster-init: true"}))[path]
+
+
+@pytest.mark.parametrize("flags", [{"disable": ["traefik"]}, {"debug": "true"}])
+def test_a_flag_that_would_stop_an_agent_is_never_rendered(flags):
+    with pytest.raises(ValueError, match="k3s agent has no flag"):
+        config_text("agent", flags)
