@@ -31,7 +31,9 @@ def page():
     text = PAGE.read_text().partition(MARK)[0] + MARK
     for heading, model in MODELS.items():
         text += f"\n## {heading}\n\n| Key | Default | Meaning |\n|---|---|---|\n"
-        text += "".join(f"| `{key.alias}` | {default(key)} | {key.description} |\n" for key in model.model_fields.values())
+        text += "".join(
+            f"| `{key.alias}` | {default(key)} | {key.description} |\n" for key in model.model_fields.values()
+        )
     return text
 
 

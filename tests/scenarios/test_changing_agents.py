@@ -22,7 +22,7 @@ mv old.crt client-admin.crt"""
 
 
 def shop():
-    template = pod("shop", nodeSelector={"shop": "here"})
+    template = {part: pod("shop", nodeSelector={"shop": "here"})[part] for part in ("metadata", "spec")}
     spec = {"replicas": 1, "selector": {"matchLabels": {"app": "shop"}}, "template": template}
     return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "shop"}, "spec": spec}
 
@@ -129,6 +129,7 @@ def test_offline_lets_changes_through_and_a_dead_host_can_be_removed(site):
 
 def test_both_balancers_are_replaced_in_one_run_and_a_wiped_agent_rejoins(site):
     site.lab.wipe("new-1")
+    site.lab.kill("lb-2")
     with site.writing():
         with site.edit() as cluster:
             cluster["pools"]["lb"] = hosts("balancer", ("front-1", 13), ("front-2", 14))
@@ -140,6 +141,12 @@ def test_both_balancers_are_replaced_in_one_run_and_a_wiped_agent_rejoins(site):
     assert site.outputs()["floatingIp"] == VIP
     assert site.ready_nodes() == {"server-1", "new-1", "old-1"}
     site.lab.sh("lb-1", "! pgrep haproxy")
+
+    # The one that was off while it was removed comes back, and must leave the address alone.
+    site.lab.boot("lb-2")
+    until(lambda: site.out("lb-2", "cat /run/k3mesh/balancer-unfit") == "1", 30, "lb-2 to give up")
+    assert site.holder(VIP, "lb-2", "front-1", "front-2").startswith("front")
+    site.lab.kill("lb-2")
 
 
 def test_the_ssh_key_is_rotated_in_place(site):

@@ -94,10 +94,31 @@ def test_the_floating_ip_survives_the_replacement_of_both_balancers(site, hetzne
     assert not {"lb-1", "lb-2"} & set(vm_ids(hetzner))
 
 
+def test_a_vm_whose_disk_holds_a_claimed_volume_is_not_deleted(site, hetzner):
+    here = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["more-1"]}]}
+    shape = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    volume = {
+        "capacity": {"storage": "1Gi"},
+        "local": {"path": "/srv"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
+    }
+    claim = {"resources": {"requests": {"storage": "1Gi"}}}
+    for kind, spec in (("PersistentVolume", volume), ("PersistentVolumeClaim", claim)):
+        site.apply({"apiVersion": "v1", "kind": kind, "metadata": {"name": "data"}, "spec": shape | spec})
+    until(lambda: site.get("pv", "data")["status"]["phase"] == "Bound", 60, "the claim to be bound")
+    with site.edit() as cluster:
+        cluster["pools"]["more"]["count"] = 0
+    assert "more-1: its disk holds the volumes of the claims default/data" in site.failing_up()
+    assert "more-1" in vm_ids(hetzner)
+    with site.edit() as cluster:
+        cluster["pools"]["more"]["count"] = 1
+
+
 def test_delete_protection_stops_a_destroy_before_anything_is_lost(site, hetzner):
     site.set(hetzner={"deleteProtection": True})
     site.up()
     machines = vm_ids(hetzner)
+    assert "unschedulable" not in site.get("node", "more-1")["spec"]
     assert all(vm["protection"]["delete"] for vm in hetzner.state()["servers"].values())
     assert "protected" in site.pulumi("pulumi", "destroy", "--yes", succeeds=False)
     assert vm_ids(hetzner) == machines

@@ -45,6 +45,18 @@ def test_the_pool_grows_and_shrinks_without_restarting_the_rest(site, count):
     assert site.process_starts("server-1", "lb-1") == before
 
 
+def test_a_server_that_joins_etcd_but_never_gets_a_node_is_taken_out_by_the_revert(site):
+    with site.writing():
+        with site.edit() as cluster:
+            cluster["pools"]["bad"] = hosts("server", ("bad-1", 29), k3s={"kubelet-arg": "no-such-flag=1"})
+        assert "bad-1: k3s keeps exiting" in site.failing_up()
+        assert "bad-1" in site.etcd_members("server-1") - site.node_names()
+        with site.edit() as cluster:
+            del cluster["pools"]["bad"]
+        site.up()
+    assert site.etcd_members("server-1") == site.node_names() == {"server-1", "server-2", "server-3"}
+
+
 def test_with_a_server_down_a_change_that_would_cost_quorum_is_refused(site):
     before = site.process_starts("server-2", "server-3")
     with site.writing():

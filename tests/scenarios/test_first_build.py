@@ -46,6 +46,11 @@ fcntl.lockf(lock, fcntl.LOCK_EX)
 pathlib.Path("/run/locked").touch()
 signal.pause()'
 until [ -e /run/locked ]; do sleep 0.1; done"""
+WHAT_IS_LEFT = """set +e
+ls -d /var/lib/k3mesh /etc/k3mesh /etc/rancher/k3s /usr/local/bin/k3s /sys/class/net/k3mesh 2>/dev/null
+nft list tables | grep k3mesh
+ps -eo comm | grep -E 'haproxy|shim|httpd|kube'
+true"""
 
 
 def lab_script(site, *arguments):
@@ -289,6 +294,5 @@ def test_destroy_cleans_the_live_hosts_and_is_not_blocked_by_a_dead_one(site):
     assert "agent-1: its volumes and snapshots are kept in /var/lib/rancher/k3s/kept-" in said
     assert site.out("agent-1", "cat /var/lib/rancher/k3s/kept-*/storage/pvc/f") == "mine"
     for host in ("lb-1", "server-1", "agent-1"):
-        left = "ls -d /var/lib/k3mesh /etc/k3mesh /etc/rancher/k3s /usr/local/bin/k3s /sys/class/net/k3mesh 2>/dev/null"
-        assert site.out(host, f"{left}; nft list tables | grep k3mesh; pgrep -l 'haproxy|shim|httpd|kube'; true") == ""
+        assert site.out(host, WHAT_IS_LEFT) == ""
         assert lab_script(site, "ssh", host, "echo here") == "here\n"

@@ -42,6 +42,14 @@ def test_a_sold_out_type_is_named_with_the_edit(site, hetzner):
         cluster["pools"]["web"]["type"] = "cpx32"
 
 
+def test_new_vms_can_still_be_verified_after_a_preflight_that_failed(site, hetzner):
+    site.lab.kill("six-1")
+    said = site.failing_up()
+    assert "six-1: SSH to 2001:db8:5::20 failed" in said
+    assert "server-1: debian 12" in said
+    site.lab.boot("six-1")
+
+
 def test_a_link_that_drops_full_size_packets_is_found_with_the_mtu_that_works(site, hetzner):
     site.lab.faults.limit_mtu("four-1", 1400)
     said = site.failing_up()

@@ -106,6 +106,16 @@ def test_reboot_takes_every_host_in_turn(site):
     assert site.get("pods")["items"] == []
 
 
+def test_a_restore_from_a_broken_snapshot_leaves_the_cluster_as_it_was(site):
+    (site.lab.project / "broken").write_text("not a snapshot")
+    with site.writing():
+        failed = k3mesh(site, "restore", "--snapshot", "broken", "--yes", check=False)
+        assert "The servers were started as they were" in failed.stderr
+        for server in SERVERS:
+            until(lambda server=server: site.etcd_members(server) == set(SERVERS), 90, f"{server} to be back")
+            until(lambda server=server: site.lab.sh(server, "systemctl is-active k3s"), 90, f"{server} to be ready")
+
+
 def test_restore_recovers_lost_quorum_from_one_survivor(site):
     identity = site.identity()
     site.kubectl("create", "configmap", "before-the-loss")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from k3mesh.operations.restore import choose_first
 from k3mesh.phases import membership
 from k3mesh.phases.membership import Action, Step, Survey
 from k3mesh.phases.observed import Observed
@@ -107,10 +108,11 @@ def test_another_clusters_data_is_refused():
 
 
 def on(version):
-    return READY | {"installed_version": version}
+    return READY | {"healthy_version": version}
 
 
-FAILED_UPGRADE = HUNG | {"installed_version": "v1.36.2", "healthy_version": "v1.35.4"}
+# Its API answers on the new release, but its Node never became Ready.
+FAILED_UPGRADE = READY | {"unconfirmed": True, "healthy_version": "v1.35.4"}
 
 
 @pytest.mark.parametrize(
@@ -133,3 +135,38 @@ def test_versions(states, wanted, refusal):
     else:
         with pytest.raises(Failure, match=refusal):
             membership.refuse_bad_upgrade(survey(*states), wanted)
+
+
+def test_ready_servers_that_are_not_one_cluster_are_refused():
+    whole = survey(READY, READY, READY)
+    assert membership.refuse_split(whole) is None
+    whole.seen["s3"] = Observed(**READY, members=[member("s3")])
+    with pytest.raises(Failure, match="s3 and s1, s2 are all ready but are not members of one etcd cluster"):
+        membership.refuse_split(whole)
+
+
+@pytest.mark.parametrize(
+    ("states", "named", "has_snapshot", "first"),
+    [
+        ([SILENT, BLANK, HUNG], None, False, "s3"),
+        ([HUNG, SILENT, HUNG], "s3", False, "s3"),
+        ([SILENT, BLANK, BLANK], None, True, "s2"),
+        ([READY, READY, READY], None, True, "s1"),
+    ],
+)
+def test_where_a_restore_starts(states, named, has_snapshot, first):
+    assert choose_first(survey(*states), named, has_snapshot) == first
+
+
+@pytest.mark.parametrize(
+    ("states", "named", "has_snapshot", "refusal"),
+    [
+        ([READY, READY, SILENT], None, False, "etcd has a quorum"),
+        ([BLANK, BLANK, SILENT], None, False, "Give --snapshot"),
+        ([SILENT], None, True, "No server of the stack answers"),
+        ([HUNG, BLANK], "s2", False, "Choose from: s1"),
+    ],
+)
+def test_restores_that_are_refused(states, named, has_snapshot, refusal):
+    with pytest.raises(Failure, match=refusal):
+        choose_first(survey(*states), named, has_snapshot)

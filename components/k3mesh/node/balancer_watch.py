@@ -16,6 +16,7 @@ from .holder import ASSIGNMENT, backends, holds
 _TICK_SECONDS = 0.05
 _CHECK_SECONDS = 0.5
 _SILENT_CHECKS = 2
+_SESSION_SECONDS = 180
 # Without backends, step aside for a moment once in a while. If the other is no better off, nothing is lost.
 _YIELD_CYCLE = 20
 _YIELD_CHECKS = 3
@@ -35,11 +36,18 @@ class Health:
         return self._silent >= _SILENT_CHECKS or self._stranded % _YIELD_CYCLE >= _YIELD_CYCLE - _YIELD_CHECKS
 
 
+def _has_peers(link: str) -> bool:
+    """A balancer that was removed while it was off has none, and must not fight its successors for the address."""
+    listed = subprocess.run(["wg", "show", link, "latest-handshakes"], capture_output=True, text=True).stdout
+    return any(time.time() - int(line.split()[1]) < _SESSION_SECONDS for line in listed.splitlines())
+
+
 def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
     written = None
     while True:
         found = backends(settings["socket"])
         unfit = health.unfit_after(None if found is None else found.get(settings["backend"], {}))
+        unfit = unfit or not (health.can_serve or _has_peers(settings["link"]))
         # At Hetzner the split itself elects the other side, so only a silent HAProxy counts.
         unfit = unfit and (found is None or "hetzner" not in settings)
         if unfit != written:

@@ -42,9 +42,8 @@ def clean(expected: dict[str, str]) -> dict[str, Any]:
             return {"cleaned": False, "kept": None, "left": []}
         kept = DATA / time.strftime("kept-%Y%m%d-%H%M%S")
         left: list[str] = []
-        ran_k3s = "fixed" in marker
         steps: list[Callable[[], object]] = [partial(services.remove_locked, unit) for unit in _UNITS]
-        if ran_k3s:
+        if marker.get("runs_k3s"):
             steps += [_kill_pods, _unmount_pods, _remove_pod_network, partial(_remove_k3s, kept)]
         steps += [_remove_ours]
         for step in steps:

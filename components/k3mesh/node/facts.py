@@ -28,11 +28,16 @@ def gather(paths: list[str]) -> dict[str, Any]:
         "routes": [[route["dst"], route.get("dev", "")] for route in _ip("-4", "route") if route["dst"] != "default"],
         "listening": {protocol: _listening(protocol) for protocol in _LISTENING},
         "existing_paths": [path for path in paths if os.path.lexists(path)],
-        "marker": load("marker") or None,
+        "marker": binding_marker(),
         "machine_id": (read("/etc/machine-id") or "").strip(),
         "boot_id": boot_id(),
         "firewall": owner_firewall.read_rules(),
     }
+
+
+def binding_marker() -> dict[str, Any] | None:
+    """A host whose tunnel was never set up has joined nothing, and is free whatever its marker says."""
+    return load("marker") if load("k3mesh-firewall.service") and load("marker") else None
 
 
 def clock() -> float:

@@ -29,7 +29,6 @@ def observe(unit: str) -> dict[str, Any]:
         "crashes": int(unit_status.get("NRestarts") or 0),
         "unconfirmed": bool(state.get("unconfirmed")),
         "healthy_version": state.get("healthy_version"),
-        "installed_version": load("release").get("version"),
         "has_password": NODE_PASSWORD.exists(),
         "certificates": certificates(),
         "has_data": has_data,
@@ -45,11 +44,11 @@ def needs_restart(service: Service, version: str, images: bool) -> bool:
     return services.needed_effect(service) is not None or not release.is_current(version, images)
 
 
-def apply(service: Service, version: str, images: bool, fixed: dict[str, str], restart: bool, wake: bool) -> None:
+def apply(service: Service, version: str, images: bool, restart: bool, wake: bool) -> None:
     """Write the files, then restart if they or the binary changed. Without `wake`, k3s is left as it is."""
     unit = service["unit"]
     with exclusive():
-        store("marker", fixed=fixed)
+        store("marker", runs_k3s=True)
         owed = services.install_files(
             service, "restart" if restart or not release.is_current(version, images) else None
         )
@@ -69,8 +68,10 @@ def start(unit: str) -> None:
     run("systemctl", "start", "--no-block", unit)
 
 
-def confirm() -> None:
+def confirm(fixed: dict[str, str]) -> None:
+    """Settings become fixed only now, so that a mistake in the first attempt can be corrected."""
     with exclusive():
+        store("marker", fixed=fixed)
         store("k3s", unconfirmed=False, healthy_version=load("release")["version"])
 
 

@@ -23,8 +23,6 @@ def permanent_host_key() -> str:
         if not Path(f"{PERMANENT_KEY}.pub").exists():
             Path(PERMANENT_KEY).unlink(missing_ok=True)
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", PERMANENT_KEY)
-        # cloud-init names the keys that it was given, which switches off sshd's defaults.
-        write("/etc/ssh/sshd_config.d/k3mesh.conf", f"HostKey {PERMANENT_KEY}\n", 0o644)
         _restart_sshd()
     return " ".join(Path(f"{PERMANENT_KEY}.pub").read_text().split()[:2])
 

@@ -15,7 +15,7 @@ PRIVATE_KEY = Path("/etc/wireguard/k3mesh.key")
 
 def prepare(marker: dict[str, str], needed: list[str], one_use_key: str | None) -> dict[str, Any]:
     with exclusive():
-        if load("marker").get("owner", marker["owner"]) != marker["owner"]:
+        if (facts.binding_marker() or marker)["owner"] != marker["owner"]:
             raise HostError("another cluster has claimed it since preflight. Remove it from one of the two.")
         store("marker", format=FORMAT, **marker)
         if one_use_key:

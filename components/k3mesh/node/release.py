@@ -19,7 +19,8 @@ def version_of(binary: Path) -> str | None:
         words = run(str(binary), "--version", check=False).stdout.split()
     except OSError:
         return None
-    return words[2] if words[:2] == ["k3s", "version"] else None
+    # k3s starts the line with the name of its own file.
+    return words[2] if words[1:2] == ["version"] else None
 
 
 def _architecture() -> str:

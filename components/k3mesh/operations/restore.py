@@ -1,15 +1,18 @@
 """Recover from lost quorum with one survivor, or from total loss with a snapshot."""
 
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from k3mesh.phases import agents, labels, servers, transfer, tunnels
 from k3mesh.phases.control_plane import ControlPlane
 from k3mesh.phases.fleet import LONG_SECONDS, Fleet
-from k3mesh.phases.installer import observe
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.kube import Kube
-from k3mesh.phases.membership import Survey
+from k3mesh.phases.membership import Survey, refuse_bad_upgrade
 from k3mesh.phases.report import Failure, HostFailure, progress
 from k3mesh.phases.roster import Roster, read_roster
 from k3mesh.render.k3s import UNITS
@@ -26,6 +29,8 @@ class Restoration:
     """With the hosts that do not answer treated as offline."""
     first: str
     others: list[str]
+    holders: list[str]
+    """Those that have data."""
     lost: list[str]
     snapshot: Path | None
 
@@ -60,13 +65,13 @@ def choose_first(survey: Survey, named: str | None, has_snapshot: bool) -> str:
 
 def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restoration:
     with Fleet(job.access) as fleet:
-        roster = read_roster(fleet)
         _, dead = fleet.attempt(job.access.logins, lambda name: fleet.call(name, "facts.clock"))
         job = job.without(dead)
-        survey = ControlPlane(fleet, job, roster).survey()
+        survey = ControlPlane(fleet, job, read_roster(fleet, best_effort=True)).settled()
+    refuse_bad_upgrade(survey, job.k3s.version)
     first = choose_first(survey, named, snapshot is not None)
     lost = [name for name in survey.addresses if name not in survey.seen]
-    return Restoration(job, first, [name for name in survey.seen if name != first], lost, snapshot)
+    return Restoration(job, first, [name for name in survey.seen if name != first], survey.holders, lost, snapshot)
 
 
 def restore(plan: Restoration) -> list[str]:
@@ -95,20 +100,34 @@ def _reset(control_plane: ControlPlane, plan: Restoration) -> str | None:
     fleet, installer, first = control_plane.fleet, control_plane.installer, plan.first
     if plan.snapshot:
         progress(first, "receiving the snapshot")
-        transfer.upload(fleet, first, plan.snapshot, _UPLOAD)
-    had_data = [name for name in (first, *plan.others) if observe(fleet, name, "server").has_data]
-    if first not in had_data:
+        with _unzipped(plan.snapshot) as snapshot:
+            transfer.upload(fleet, first, snapshot, _UPLOAD)
+    if first not in plan.holders:
         installer.stage(first)
         installer.apply(first, {"token": installer.tokens.server_password}, wake=False)
-    # Disabled, so that no reboot brings the old members back as a second cluster.
-    fleet.each([first, *plan.others], lambda name: fleet.call(name, "k3s.stop", unit=_UNIT, for_good=True))
+    # If this run is cut short, the old members must not come back as a second cluster.
+    rivals = [name for name in plan.holders if name != first]
+    fleet.each([first, *plan.others], lambda name: fleet.call(name, "k3s.stop", unit=_UNIT, for_good=False))
+    fleet.each(rivals, lambda name: fleet.call(name, "snapshots.condemn", condemned=True))
     progress(first, "resetting etcd")
     try:
         copy = fleet.call(first, "snapshots.reset", within=LONG_SECONDS, snapshot=_UPLOAD if plan.snapshot else None)
     except HostFailure as failure:
-        fleet.attempt(had_data, lambda name: fleet.call(name, "k3s.start", unit=_UNIT))
+        fleet.attempt(rivals, lambda name: fleet.call(name, "snapshots.condemn", condemned=False))
+        fleet.attempt(plan.holders, lambda name: fleet.call(name, "k3s.start", unit=_UNIT))
         raise Failure(f"{failure}\nA snapshot must be this cluster's. The servers were started as they were.") from None
     return str(copy) if copy else None
+
+
+@contextmanager
+def _unzipped(snapshot: Path) -> Iterator[Path]:
+    """With etcd-snapshot-compress, a snapshot is a zip archive of one file."""
+    if snapshot.suffix != ".zip":
+        yield snapshot
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive(snapshot, folder)
+        yield next(path for path in Path(folder).rglob("*") if path.is_file())
 
 
 def _shut_out(fleet: Fleet, job: ClusterJob, roster: Roster, lost: list[str]) -> None:
@@ -125,4 +144,4 @@ def _forget_nodes(kube: Kube, plan: Restoration) -> None:
             kube.delete_node(name)
         elif plan.snapshot:
             # The host may have been rebuilt since, with another password.
-            kube.request("DELETE", f"/api/v1/namespaces/kube-system/secrets/{name}.node-password.k3s", expect=[404])
+            kube.forget_password(name)

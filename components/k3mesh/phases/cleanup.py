@@ -12,7 +12,7 @@ _SECONDS = 75
 
 def run(job: AccessJob) -> Outcome:
     with Fleet(job.access) as fleet:
-        read_roster(fleet)
+        read_roster(fleet, best_effort=True)
         for note in clean(fleet, list(fleet.logins)):
             progress("cleanup", note)
     return Outcome()

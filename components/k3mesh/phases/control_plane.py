@@ -4,7 +4,7 @@ from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.installer import Installer, observe
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube
-from k3mesh.phases.membership import Survey
+from k3mesh.phases.membership import Survey, refuse_split
 from k3mesh.phases.observed import Observed
 from k3mesh.phases.report import Failure, progress, wait_for
 from k3mesh.phases.roster import Roster
@@ -34,6 +34,11 @@ class ControlPlane:
         return Survey(self._planned, self._addresses, seen)
 
     def survey(self) -> Survey:
+        survey = self.settled()
+        refuse_split(survey)
+        return survey
+
+    def settled(self) -> Survey:
         """Once the servers that run have had time to be ready and to agree on the members."""
         surveys = []
 
@@ -53,14 +58,21 @@ class ControlPlane:
     def remove(self, survey: Survey, name: str) -> None:
         """The caller has checked the quorum. A live member leaves before it stops, or two would become none."""
         kube = self.kube(survey, without=name)
-        if name in survey.ready:
+        if member := survey.members.get(name):
             progress(name, "leaving etcd")
-            kube.patch_node(name, {"metadata": {"annotations": {"etcd.k3s.cattle.io/remove": "true"}}})
+            # k3s removes a member only through a Node that names it, and its kubelet may never have made one.
+            marks = {"node-name": member.name, "node-address": member.address, "remove": "true"}
+            metadata = {
+                "name": name,
+                "labels": {"node-role.kubernetes.io/etcd": "true"},
+                "annotations": {f"etcd.k3s.cattle.io/{key}": value for key, value in marks.items()},
+            }
+            if kube.request("POST", "/api/v1/nodes", {"metadata": metadata}, expect=[409])[0] == 409:
+                kube.patch_node(name, {"metadata": metadata})
             self._await_removal(kube, name)
         if name in survey.seen:
             self.fleet.call(name, "k3s.stop", unit=UNITS["server"], for_good=True)
         kube.delete_node(name)
-        self._await_removal(kube, name)
 
     def _await_removal(self, kube: Kube, name: str) -> None:
         def still_listed() -> str | None:
@@ -71,6 +83,6 @@ class ControlPlane:
 
         if seen := wait_for(still_listed, _REMOVAL_SECONDS):
             raise Failure(
-                f"{name} was removed through its Node, but after {_REMOVAL_SECONDS} s {seen}. If it never had a Node, "
-                "k3s drops it within five minutes; then run pulumi up again."
+                f"{name} was removed through its Node, but after {_REMOVAL_SECONDS} s {seen}. "
+                "A member that never started is dropped by k3s within five minutes. Run pulumi up again."
             )

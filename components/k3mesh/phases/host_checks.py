@@ -79,7 +79,7 @@ def _marked(mesh: MeshPlan, member: Member, marker: Facts, owner: str) -> Iterat
     if marker["owner"] != owner:
         yield (
             f"its marker says that it is the node {marker['node']} of another cluster, or of this one under another "
-            "serverToken (editing the token is no rotation: restore it). Remove the host from that cluster, "
+            "serverToken or agentToken (an edit is no rotation: restore it). Remove the host from that cluster, "
             "or reinstall it and change its generation."
         )
     elif marker["node"] != member.name:

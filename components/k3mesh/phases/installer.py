@@ -45,9 +45,7 @@ class Installer:
 
     def apply(self, name: str, joining: Flags, *, restart: bool = False, wake: bool = True) -> None:
         wanted = self._wanted(name, joining)
-        self.fleet.call(
-            name, "k3s.apply", within=LONG_SECONDS, fixed=self.plan.fixed, restart=restart, wake=wake, **wanted
-        )
+        self.fleet.call(name, "k3s.apply", within=LONG_SECONDS, restart=restart, wake=wake, **wanted)
 
     def joining(self, name: str, url: str | None = None) -> Flags:
         """A node that has joined needs no join URL to start, so any of its own will do if none answers."""
@@ -60,9 +58,10 @@ class Installer:
         """`servers` holds the mesh addresses of those that are up."""
         url = working_join_url(self.fleet, name, self.plan.nodes[name].join_urls, self.tokens)
         require_servers(self.fleet, name, servers)
-        if not observe(self.fleet, name, self.plan.nodes[name].role).has_password and kube.node(name):
-            progress(name, "was rebuilt: deleting its old Node, whose password it no longer has")
+        if not observe(self.fleet, name, self.plan.nodes[name].role).has_password:
+            # An earlier machine of this name may have left its Node, or only its password.
             kube.delete_node(name)
+            kube.forget_password(name)
         progress(name, f"joining at {url} with {self.plan.version}")
         self.apply(name, self.joining(name, url))
         self.await_healthy(name, kube)
@@ -89,7 +88,7 @@ class Installer:
 
         if seen := wait_for(obstacle, _HEALTHY_SECONDS):
             raise self._failure(name, f"after {_HEALTHY_SECONDS} s {seen}")
-        self.fleet.call(name, "k3s.confirm")
+        self.fleet.call(name, "k3s.confirm", fixed=self.plan.fixed)
         progress(name, "is healthy")
 
     def _failure(self, name: str, what: str) -> HostFailure:

@@ -12,7 +12,7 @@ HETZNER_API = "https://api.hetzner.cloud/v1"
 
 class Keyring(Record):
     owner: str
-    """Marks hosts as this cluster's. It follows from the server token."""
+    """Marks hosts as this cluster's. It follows from the tokens, so that editing one is refused."""
     seed: str
     vm_key: str
     """The private key that new VMs are created with."""

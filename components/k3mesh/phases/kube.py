@@ -67,6 +67,9 @@ class Kube:
                 f"The Node {name} was deleted, but {seen}. Check its finalizers: kubectl describe node {name}"
             )
 
+    def forget_password(self, name: str) -> None:
+        self.request("DELETE", f"/api/v1/namespaces/kube-system/secrets/{name}.node-password.k3s", expect=[404])
+
     def kubelet_silence(self, name: str) -> str | None:
         """Why the node's kubelet does not answer through the server in use, if it does not."""
         server = self.servers[0]

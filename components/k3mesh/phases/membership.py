@@ -112,9 +112,19 @@ def refuse_foreign_data(survey: Survey, ca_hash: str) -> None:
         )
 
 
+def refuse_split(survey: Survey) -> None:
+    for name in survey.ready:
+        listed = {member.address for member in survey.seen[name].members or ()}
+        if strangers := [other for other in survey.ready if survey.addresses[other] not in listed]:
+            raise Failure(
+                f"{name} and {', '.join(strangers)} are all ready but are not members of one etcd cluster, so nothing "
+                "was changed. Power off those with the wrong data, reinstall them and change their generation."
+            )
+
+
 def proven_versions(survey: Survey) -> set[Version]:
     """A release counts only once a server has been healthy on it, so that a failed upgrade can be reverted."""
-    versions = (seen.installed_version if seen.ready else seen.healthy_version for seen in survey.seen.values())
+    versions = (seen.healthy_version for seen in survey.seen.values())
     return {Version.parse(version) for version in versions if version}
 
 

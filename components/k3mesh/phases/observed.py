@@ -34,7 +34,6 @@ class Observed(Record):
     stale: bool = False
     """It must restart to be as planned."""
     healthy_version: str | None = None
-    installed_version: str | None = None
     has_password: bool = False
     certificates: tuple[str, ...] = ()
     has_data: bool = False

@@ -49,7 +49,7 @@ def run(job: PreflightJob) -> Enrolment:
     mesh = job.mesh
     memory = Enrolment.model_validate_json(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}")
     with Fleet(memory.access(job.keyring, mesh)) as fleet:
-        roster = read_roster(fleet)
+        roster = read_roster(fleet, best_effort=True)
         # A host that was taken out of the plan and put back before it was retired still has its key.
         logins = ((name, entry.member.login) for name, entry in roster.entries.items())
         pins = {name: (login.identity, login.host_key or "") for name, login in logins} | memory.pins

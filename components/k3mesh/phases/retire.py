@@ -7,12 +7,13 @@ from k3mesh.phases.control_plane import ControlPlane
 from k3mesh.phases.drain import cordon, drain
 from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import ClusterJob
-from k3mesh.phases.kube import Kube, is_ready
+from k3mesh.phases.kube import Kube, Object, is_ready
 from k3mesh.phases.membership import refuse_unsafe_removal
-from k3mesh.phases.report import Outcome, progress
+from k3mesh.phases.report import HostFailure, Outcome, progress
 from k3mesh.phases.roster import Roster, read_roster
 from k3mesh.render import keepalived
 from k3mesh.render.k3s import UNITS
+from k3mesh.spec.problems import abridge
 
 
 def run(job: ClusterJob) -> Outcome:
@@ -41,6 +42,8 @@ def _retire_nodes(fleet: Fleet, job: ClusterJob, roster: Roster, roles: dict[str
     def empty(name: str) -> None:
         # A node that has just died is still Ready, but would never confirm that its pods have ended.
         if is_ready(kube.node(name)) and not kube.kubelet_silence(name):
+            if fleet.logins[name].provisioned:
+                _refuse_losing_volumes(kube, name)
             drain(kube, name, job.k3s.drain_timeout)
 
     def retire_agent(name: str) -> None:
@@ -58,6 +61,25 @@ def _retire_nodes(fleet: Fleet, job: ClusterJob, roster: Roster, roles: dict[str
         refuse_unsafe_removal(survey, name)
         servers.remove(survey, name)
         progress(name, "has left the cluster")
+
+
+def _refuse_losing_volumes(kube: Kube, name: str) -> None:
+    if claims := local_claims(kube.items("/api/v1/persistentvolumes"), name):
+        raise HostFailure(
+            name,
+            f"its disk holds the volumes of the claims {abridge(claims)}, which would be deleted with the VM. "
+            "Move the data and delete the claims, or put the node back in the stack file.",
+        )
+
+
+def local_claims(volumes: list[Object], node: str) -> list[str]:
+    only_here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
+    return [
+        "{namespace}/{name}".format_map(volume["spec"]["claimRef"])
+        for volume in volumes
+        for term in volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [])
+        if volume["status"].get("phase") == "Bound" and only_here in term.get("matchExpressions", [])
+    ]
 
 
 def _retire_balancers(fleet: Fleet, job: ClusterJob, after: Roster, departing: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The mesh's own list of its members, kept on hosts. It is how a host that has left the plan is still found."""
 
 from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.report import Failure
 from k3mesh.plan.links import Link
 from k3mesh.plan.mesh import Member
 from k3mesh.plan.record import Record
@@ -29,14 +30,18 @@ class Roster(Record):
         return {name: entry for name, entry in self.entries.items() if entry.member.role == role}
 
 
-def read_roster(fleet: Fleet) -> Roster:
+def read_roster(fleet: Fleet, *, best_effort: bool = False) -> Roster:
     """Afterwards the fleet can also reach every member that the job does not name."""
     access = fleet.access
     for name, login in access.contacts.items():
         fleet.logins.setdefault(name, login)
 
     def ask(names: list[str]) -> list[Roster]:
-        copies, _ = fleet.attempt(names, lambda name: fleet.call(name, "mesh.read_roster", owner=access.keyring.owner))
+        owner = access.keyring.owner
+        copies, failures = fleet.attempt(names, lambda name: fleet.call(name, "mesh.read_roster", owner=owner))
+        # Taking silence for an empty roster would let Pulumi delete VMs that nobody has drained.
+        if not best_effort and not any(copies.values()) and failures.keys() & access.logins.keys():
+            raise Failure.of("The list of the mesh's members could not be read:", failures.values())
         return [Roster.model_validate(copy) for copy in copies.values() if copy]
 
     # Those that have left may be dead and slow to fail, so they are asked only if nobody else knows.

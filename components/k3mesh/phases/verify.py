@@ -16,7 +16,7 @@ from k3mesh.plan.k3s import API_PORT
 from k3mesh.spec.problems import abridge
 
 # Tunnels and health checks need a moment after a restart.
-_SETTLE_SECONDS = 45
+_SETTLE_SECONDS = 40
 
 
 class Verified(Outcome):

@@ -13,9 +13,12 @@ CONFIG = "/etc/rancher/k3s/config.yaml"
 JOIN_CONFIG = "/etc/rancher/k3s/config.yaml.d/50-k3mesh-join.yaml"
 UNITS = {"server": "k3s.service", "agent": "k3s-agent.service"}
 _PYTHON_TYPES = {"string": str, "duration": str, "bool": bool, "int": int, "list": list}
-_TOMBSTONE_GUARD = """\
+_ETCD = "/var/lib/rancher/k3s/server/db/etcd"
+_SERVER_GUARDS = f"""\
 # A removed etcd member would set its data aside and join again.
-ExecCondition=/usr/bin/test ! -e /var/lib/rancher/k3s/server/db/etcd/tombstone
+ExecCondition=/usr/bin/test ! -e {_ETCD}/tombstone
+# With no data and nobody to join, k3s would start a cluster of its own on SQLite.
+ExecCondition=/bin/sh -c 'test -d {_ETCD}/member/wal || grep -qE "^(server|cluster-init):" {JOIN_CONFIG}'
 """
 
 
@@ -70,7 +73,7 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
-{_TOMBSTONE_GUARD if role == "server" else ""}\
+{_SERVER_GUARDS if role == "server" else ""}\
 EnvironmentFile=-/etc/default/%N
 ExecStartPre=-/sbin/modprobe br_netfilter
 ExecStartPre=-/sbin/modprobe overlay

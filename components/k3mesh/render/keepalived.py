@@ -113,6 +113,7 @@ def balancer_watch(
     settings: dict[str, object] = {
         "socket": haproxy.SOCKET,
         "backend": f"{plan.frontends[0].name}_ready",
+        "link": INTERFACE,
         "unfit_flag": UNFIT_FLAG,
         "holder_address": holder_address,
     }

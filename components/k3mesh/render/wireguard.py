@@ -27,7 +27,6 @@ def tunnel(
         f"ListenPort = {mesh.port}",
         f"MTU = {mesh.mtu}",
         "Table = off",
-        "PostUp = echo 1 > /proc/sys/net/ipv4/conf/%i/forwarding",
     ]
     for peer, addresses in sorted(carried.items()):
         lines += ["", f"# {peer}", "[Peer]", f"PublicKey = {public_keys[peer]}", f"AllowedIPs = {', '.join(addresses)}"]
@@ -52,6 +51,8 @@ PartOf={TUNNEL_UNIT}
 StartLimitIntervalSec=0
 
 [Service]
+# For relaying. Not in wg-quick's PostUp, which Ubuntu's AppArmor profile forbids to write there.
+ExecStartPre=-/bin/sh -c 'echo 1 > /proc/sys/net/ipv4/conf/{INTERFACE}/forwarding'
 {daemon_command("tunnel_watch")} {INTERFACE}
 Restart=always
 RestartSec=1

@@ -61,8 +61,9 @@ class Supplied:
         )
 
     def keyring(self, generated: Generated) -> Keyring:
+        tokens = self.tokens(generated)
         return Keyring(
-            owner=digest("owner", self.tokens(generated).server_password),
+            owner=digest("owner", tokens.server_password, tokens.agent_password),
             seed=generated.seed,
             vm_key=generated.vm_key,
             supplied_key=self.values.get("ssh_private_key"),

@@ -37,7 +37,7 @@ def fold(key: object) -> str:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True)
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True)
 
     @classmethod
     @cache

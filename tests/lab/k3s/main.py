@@ -11,7 +11,9 @@ from .process import Fatal
 def main(version, broken):
     command, *arguments = sys.argv[1:] or ["help"]
     if command in ("--version", "-v"):
-        print(f"k3s version {version} ({hashlib.sha256(version.encode()).hexdigest()[:8]})\ngo version go1.26.4")
+        # As the real one does, it starts the line with the name of its own file.
+        name = os.path.basename(sys.argv[0])
+        print(f"{name} version {version} ({hashlib.sha256(version.encode()).hexdigest()[:8]})\ngo version go1.26.4")
         return
     os.environ["PATH"] = f"{paths.BUNDLE}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
     if command == "kubectl":

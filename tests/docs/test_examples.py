@@ -1,0 +1,69 @@
+"""Every example in the README and the manual is run, or parsed by the program that it calls."""
+
+import re
+import shlex
+
+import pytest
+import typer
+import yaml
+
+from k3mesh.cli.main import app
+from k3mesh.plan import plan_settings
+from tests.docs import reference
+from tests.mocks.engine import HCLOUD_TOKEN, SERVER, run
+from tests.unit.layouts import HETZNER, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    return [
+        block for page in pages for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
+    ]
+
+
+def commands(program):
+    lines = (shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines())
+    return [words[1:] for words in lines if words[0] == program]
+
+
+def test_the_readmes_stack_is_the_tested_file():
+    (shown,) = blocks("yaml", PAGES[:1])
+    assert yaml.safe_load(shown) == yaml.safe_load((ROOT / "stacks/Pulumi.hetzner.yaml").read_text())
+
+
+@pytest.mark.parametrize("fragment", blocks("yaml", PAGES[1:]))
+def test_settings_change_the_plan(fragment):
+    assert plan_settings(HETZNER | yaml.safe_load(fragment)).k3s != plan_settings(HETZNER).k3s
+
+
+@pytest.mark.parametrize("words", commands("k3mesh"), ids=" ".join)
+def test_k3mesh_accepts_the_command(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for file in (word for word in words if word.startswith("./")):
+        (tmp_path / file).touch()
+    command, arguments = typer.main.get_command(app), list(words)
+    while hasattr(command, "commands"):
+        command = command.commands[arguments.pop(0)]
+    assert command.make_context("k3mesh", arguments).args == []
+
+
+def test_the_library_example_builds_its_cluster():
+    (program,) = blocks("python", [ROOT / "docs/library.md"])
+    made = run(lambda: exec(program, {}), {"hcloud:token": HCLOUD_TOKEN}, ["hcloud:token"])
+    assert len(made.of_type(SERVER)) == 5
+    assert "nuc-1" in made.phases["agents"].job["k3s"]["nodes"]
+
+
+def test_the_reference_is_what_the_models_say():
+    assert reference.PAGE.read_text() == reference.page(), "run: python -m tests.docs.reference"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_named_files_exist(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", text):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
+        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+    for path in re.findall(r"`((?:components|docs|examples|scripts|stacks|tests)/[a-zA-Z0-9_./-]*)", text):
+        assert (ROOT / path).exists() or "STACK" in path, path
