@@ -111,3 +111,8 @@ def test_unsound_credentials_are_refused_without_being_shown(written, credential
     with pytest.raises(pulumi.RunError, match=words) as refused:
         up(written, credentials)
     assert "hunter2" not in str(refused.value)
+
+
+def test_s3_keys_without_a_bucket_get_a_warning():
+    warnings = up(SEGMENT, {"s3_access_key": "access", "s3_secret_key": "secret"}).warnings
+    assert any("no effect without backups.s3" in warning for warning in warnings)

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tests.lab import Lab
+from tests.lab.hetzner import service
 from tests.scenarios.deployment import Deployment
 
 FAILED_STEP = pytest.StashKey[str]()
@@ -18,6 +19,14 @@ def site():
     else:
         with Lab.start() as lab:
             yield Deployment(lab)
+
+
+@pytest.fixture(scope="module")
+def hetzner(site, request):
+    """The controls of Hetzner's double, with the file's STACK selected."""
+    if site.lab.stack_name != request.module.STACK:
+        site.lab.use_stack(request.module.STACK)
+    return service.control(site.lab)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -17,7 +17,8 @@ BUDGET = {
 }
 # The stand-in's own key and CA, with 30 days left.
 AGE_CERTIFICATE = """cd /var/lib/rancher/k3s/server/tls
-openssl x509 -in client-admin.crt -CA client-ca.crt -CAkey client-ca.key -days 30 -out old.crt
+openssl x509 -x509toreq -in client-admin.crt -key client-admin.key -copy_extensions copy -out old.csr
+openssl x509 -req -in old.csr -copy_extensions copy -CA client-ca.crt -CAkey client-ca.key -days 30 -out old.crt
 mv old.crt client-admin.crt"""
 
 

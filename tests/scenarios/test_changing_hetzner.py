@@ -2,20 +2,13 @@
 
 import pytest
 
-from tests.lab.hetzner import service
 from tests.lab.wait import until
 from tests.scenarios.deployment import new_private_key
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
+STACK = "hetzner"
 SERVERS = {"server-1", "server-2", "server-3"}
-
-
-@pytest.fixture(scope="module")
-def hetzner(site):
-    if site.lab.stack_name != "hetzner":
-        site.lab.use_stack("hetzner")
-    return service.control(site.lab)
 
 
 def vm_ids(hetzner):
@@ -112,6 +105,16 @@ def test_a_vm_whose_disk_holds_a_claimed_volume_is_not_deleted(site, hetzner):
     assert "more-1" in vm_ids(hetzner)
     with site.edit() as cluster:
         cluster["pools"]["more"]["count"] = 1
+
+
+def test_a_dead_server_is_removed_from_etcd_and_from_hetzner(site, hetzner):
+    with site.writing():
+        site.lab.kill("server-3")
+        with site.edit() as cluster:
+            cluster["pools"]["server"]["count"] = 2
+        assert "An even number of servers (2): etcd will not survive the loss of 1" in site.up()
+    assert site.etcd_members("server-1") == {"server-1", "server-2"}
+    assert "server-3" not in {*site.node_names(), *vm_ids(hetzner)}
 
 
 def test_delete_protection_stops_a_destroy_before_anything_is_lost(site, hetzner):

@@ -1,29 +1,21 @@
 """stacks/Pulumi.hybrid.yaml: Hetzner's double, and agents that are IPv4-only, IPv6-only, or behind NAT."""
 
-import itertools
 import json
 import re
 import time
 
 import pytest
 
-from tests.lab.hetzner import service
 from tests.lab.wait import until
 from tests.scenarios.deployment import new_private_key
 
 pytestmark = pytest.mark.lab
 
+STACK = "hybrid"
 BALANCERS = ("lb-1", "lb-2")
 SERVERS = ("server-1", "server-2", "server-3")
 OUTSIDE = ("four-1", "six-1", "mapped-1", "nuc-1", "nuc-2", "home-1")
 NODES = (*SERVERS, "web-1", *OUTSIDE)
-
-
-@pytest.fixture(scope="module")
-def hetzner(site):
-    if site.lab.stack_name != "hybrid":
-        site.lab.use_stack("hybrid")
-    return service.control(site.lab)
 
 
 def holder(hetzner):
@@ -80,7 +72,6 @@ def test_pods_on_every_pair_of_nodes_exchange_ten_megabytes(site):
         fetches = (f"timeout 60 wget -qO- http://{addresses[peer]}:8080/blob | wc -c" for peer in NODES[index + 1 :])
         sizes = site.lab.run("kubectl", "exec", f"web-{node}", "--", "sh", "-c", "; ".join(fetches)).stdout.split()
         assert sizes == ["10485760"] * len(NODES[index + 1 :]), node
-    assert len(list(itertools.combinations(addresses, 2))) == 45
 
 
 def test_a_worker_is_never_handed_an_address_in_a_family_that_it_cannot_route(site):

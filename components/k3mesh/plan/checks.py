@@ -73,7 +73,11 @@ def _role_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     known = [node.name for node in nodes]
     for name in spec.offline:
         if name not in known:
-            yield Problem("offline", f"{name} is not a node. {suggest(name, known)}", about_absence=True)
+            yield Problem(
+                "offline",
+                f"{name} is not a node; if it was removed, drop it here too. {suggest(name, known)}",
+                about_absence=True,
+            )
 
 
 def _duplicates(nodes: list[Node]) -> Iterator[Problem]:

@@ -53,7 +53,7 @@ class Cluster(pulumi.ComponentResource):
         credentials = credentials or Credentials()
         outline = _outline(spec, credentials)
         super().__init__("k3mesh:index:Cluster", name, None, opts)
-        for warning in outline.warnings:
+        for warning in (*outline.warnings, *credentials.unused(outline)):
             pulumi.log.warn(warning, self)
         child, supplied = ResourceOptions(parent=self), credentials.checked()
 

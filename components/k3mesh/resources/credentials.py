@@ -41,6 +41,11 @@ class Credentials:
                 problems.append(Problem(key, f"is missing, and backups.s3 needs it. {_SET} {key}"))
         return problems
 
+    def unused(self, plan: Plan) -> list[str]:
+        if plan.spec.backups.s3 or (self.s3_access_key is None and self.s3_secret_key is None):
+            return []
+        return ["s3AccessKey and s3SecretKey have no effect without backups.s3: no snapshot is uploaded."]
+
     def checked(self) -> Output["Supplied"]:
         given = Output.all(**{field.name: getattr(self, field.name) for field in fields(self)})
         return Output.secret(given.apply(_check))

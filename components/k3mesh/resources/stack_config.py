@@ -30,8 +30,8 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
         refuse(refusal)
     token = hcloud.get_secret("token")
     return spec, Credentials(
-        hcloud_token=os.environ.get("HCLOUD_TOKEN") if token is None else token,
-        hcloud_endpoint=hcloud.get("endpoint") or os.environ.get("HCLOUD_ENDPOINT"),
+        hcloud_token=(os.environ.get("HCLOUD_TOKEN") or None) if token is None else token,
+        hcloud_endpoint=hcloud.get("endpoint") or os.environ.get("HCLOUD_ENDPOINT") or None,
         ssh_private_key=config.get_secret("sshPrivateKey"),
         server_token=config.get_secret("serverToken"),
         agent_token=config.get_secret("agentToken"),
