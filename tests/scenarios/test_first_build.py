@@ -170,6 +170,15 @@ def test_cluster_ports_answer_only_on_the_mesh_and_the_api_only_to_admins(site):
     site.lab.sh("server-1", "systemctl reload k3mesh-firewall")
 
 
+def test_a_live_servers_name_cannot_be_given_to_another_machine(site):
+    def place(host):
+        site.lab.edit_stack(lambda cluster: cluster["pools"]["server"]["hosts"].update({"server-1": host}))
+
+    place({"address": "192.0.2.77", "generation": 1})
+    assert "server-1: the machine that has this name is still running at 192.0.2.21" in site.failing_up()
+    place({"address": "192.0.2.21"})
+
+
 def test_kubectl_survives_the_loss_of_the_active_balancer(site):
     holder = site.holder(VIP, *BALANCERS)
     lab_script(site, "kill", holder)
@@ -232,7 +241,8 @@ def test_an_address_missing_from_the_certificate_fails_and_the_plans_address_nev
 
 def test_a_virtual_mac_carries_the_vip_through_a_router_that_ignores_gratuitous_arp(site):
     vip = "192.0.2.101"
-    rule = f"arp saddr ip {vip} arp daddr ip {vip} drop"
+    # It believes only the ARP packets that are addressed to it.
+    rule = f"arp saddr ip {vip} arp daddr ip != 192.0.2.1 drop"
     site.lab.router_sh(f"""
         nft 'table arp deaf {{ chain in {{ type filter hook input priority 0; {rule}; }}; }}'
         for timer in /proc/sys/net/ipv4/neigh/*/base_reachable_time_ms; do echo 1200000 > $timer; done

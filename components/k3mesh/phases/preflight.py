@@ -56,13 +56,13 @@ def run(job: PreflightJob) -> Enrolment:
         memory = memory.model_copy(update={"pins": pins})
 
         facts, failures = fleet.attempt(mesh.online, lambda name: _inspect(fleet, mesh, memory, name))
-        resolved = {name: addresses for name, addresses in memory.resolved.items() if name in mesh.members}
-        resolved = {name: addresses for name, addresses in resolved.items() if name not in facts}
+        resolved = {name: memory.resolved[name] for name in memory.resolved.keys() & mesh.members.keys() - facts.keys()}
         resolved |= {name: found["resolved"] for name, found in facts.items() if found["resolved"]}
         problems = [
             *map(str, failures.values()),
             *judge(mesh, job.keyring.owner, facts),
             *map(str, path_problems(mesh.with_addresses(resolved))),
+            *_displaced(fleet, mesh, roster, facts),
         ]
         if not problems and not roster.entries:
             problems += _shared_address_in_use(fleet, mesh, facts)
@@ -76,7 +76,7 @@ def run(job: PreflightJob) -> Enrolment:
     supplied = dict.fromkeys(filter(None, (job.keyring.supplied_key, *memory.supplied_keys)))
     return Enrolment(
         pins={name: pins[name] for name in mesh.members if name in pins},
-        resolved=resolved,
+        resolved=dict(sorted(resolved.items())),
         supplied_keys=tuple(supplied)[:_KEYS_REMEMBERED],
         contacts=contacts,
         warnings=(warning,) if userspace else (),
@@ -139,6 +139,25 @@ def _resolve(fleet: Fleet, name: str, addresses: tuple[str, ...]) -> tuple[str, 
     if not all(found):
         raise HostFailure(name, f"{' or '.join(addresses)} does not resolve on this machine. Give its IP address.")
     return tuple(address for listed in found for address in listed)
+
+
+def _displaced(fleet: Fleet, mesh: MeshPlan, roster: Roster, facts: dict[str, dict[str, Any]]) -> list[str]:
+    """Giving a live server's or balancer's name to a new machine would cut it off without a look at the quorum."""
+    before = {
+        name: entry.member.login
+        for name, entry in roster.entries.items()
+        if name in facts
+        and mesh.keeps_roster(entry.member)
+        and entry.member.login.host_key != fleet.logins[name].host_key
+    }
+    with Fleet(Access(keyring=fleet.access.keyring, logins=before)) as predecessors:
+        boots, _ = predecessors.attempt(before, lambda name: predecessors.call(name, "facts.boot_id"))
+    return [
+        f"{name}: the machine that has this name is still running at {before[name].address}. "
+        "Give the new one another name and remove this one: one pulumi up then swaps them safely."
+        for name, boot in boots.items()
+        if boot != facts[name]["boot_id"]
+    ]
 
 
 def _shared_address_in_use(fleet: Fleet, mesh: MeshPlan, facts: dict[str, dict[str, Any]]) -> list[str]:

@@ -77,13 +77,10 @@ class Paths:
     def broken(self) -> Iterator[tuple[Member, list[str], str]]:
         """Each member that lacks a path which may not be relayed, the peers concerned, and why."""
         hubs = [name for name, member in self._members.items() if self._profiles[member.role].hub]
-        keepers = [name for name in self._members if self._rank(name) is not None]
         for name, member in self._members.items():
-            needed = [peer for peer in keepers if peer < name or (name not in hubs and peer in hubs)]
-            if name in hubs:
-                needed = [peer for peer in needed if peer in hubs]
-            elif name not in keepers:
-                needed = hubs
+            # Servers also need each other, and so do balancers. Such a pair is reported once, at its later name.
+            alike = [peer for peer, other in self._members.items() if other.role == member.role and peer < name]
+            needed = [*(() if name in hubs else hubs), *(() if self._rank(name) is None else alike)]
             if cut_off := [peer for peer in needed if not self.direct(name, peer)]:
                 yield member, cut_off, self._why_not(name, cut_off[0])
 
