@@ -131,6 +131,7 @@ def test_delete_protection_stops_a_destroy_before_anything_is_lost(site, hetzner
 
 def test_destroy_after_a_vm_was_deleted_out_of_band_needs_a_refresh_and_says_so(site, hetzner):
     hetzner.delete_server("prod-more-1")
-    assert "add --refresh" in site.pulumi("pulumi", "destroy", "--yes", "--skip-preview", succeeds=False)
+    said = site.pulumi("pulumi", "destroy", "--yes", "--skip-preview", succeeds=False)
+    assert "more-1: no answer. If a VM was deleted outside Pulumi, add --refresh" in said
     site.destroy("--refresh")
     assert {kind: found for kind, found in hetzner.state().items() if found and kind != "actions"} == {}

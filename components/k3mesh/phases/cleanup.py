@@ -6,6 +6,7 @@ from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import AccessJob
 from k3mesh.phases.report import Outcome, progress
 from k3mesh.phases.roster import read_roster
+from k3mesh.spec.problems import abridge
 
 _SECONDS = 75
 
@@ -15,6 +16,10 @@ def run(job: AccessJob) -> Outcome:
         read_roster(fleet, best_effort=True)
         for note in clean(fleet, list(fleet.logins)):
             progress("cleanup", note)
+        # A destroy runs no program, so this is the only chance to explain the error that may follow.
+        vms = [name for name, login in fleet.logins.items() if login.provisioned]
+        if silent := fleet.attempt(vms, lambda name: fleet.call(name, "facts.clock"))[1]:
+            progress(abridge(silent), "no answer. If a VM was deleted outside Pulumi, add --refresh to pulumi destroy.")
     return Outcome()
 
 

@@ -55,6 +55,4 @@ def hooks(prefix: str, plan: HetznerPlan) -> pulumi.ResourceHookBinding | None:
 
     if is_mocked():
         return None
-    # A plain destroy runs no program, and then prints only this name beside the error.
-    name = f"{prefix}: if it was deleted outside Pulumi, add --refresh"
-    return pulumi.ResourceHookBinding(on_error=[pulumi.ErrorHook(name, explain)])
+    return pulumi.ResourceHookBinding(on_error=[pulumi.ErrorHook(f"{prefix}-advice", explain)])
