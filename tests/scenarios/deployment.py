@@ -161,7 +161,7 @@ class Deployment:
         return until(the_one, 60, f"one balancer to hold {address}")
 
     def wait_until_standing_by(self, balancer):
-        state = "journalctl -b -u k3mesh-keepalived -o cat | grep -E 'Entering|Startup' | tail -1"
+        state = "journalctl -b -u k3mesh-keepalived -o cat | grep Entering | tail -1"
         until(lambda: "BACKUP" in self.out(balancer, state), 60, f"{balancer} to stand by")
 
     def process_starts(self, *names):
