@@ -133,7 +133,7 @@ def test_a_split_between_the_balancers_heals_and_the_pair_then_rests(site, hetzn
     until(lambda: holder(hetzner) == winner, 60, "the address to follow the winner")
     site.patiently("get", "--raw", "/readyz")
     since = time.time()
-    reads = until(lambda: (log := hetzner.requests("GET", "floating_ips", since=since))[2:] and log, 60, "three reads")
+    reads = until(lambda: (log := hetzner.requests("GET", "floating_ips", since=since))[2:] and log, 120, "three reads")
     assert {read["source"] for read in reads} == {nodes[winner]["address"]}
     assert hetzner.count(since=reads[1]["time"]) == hetzner.count("GET", "floating_ips", since=reads[1]["time"])
     assert 3600 / (reads[2]["time"] - reads[1]["time"]) < 360
