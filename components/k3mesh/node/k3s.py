@@ -25,7 +25,6 @@ def observe(unit: str) -> dict[str, Any]:
     ready = has_data and unit_status["ActiveState"] == "active" and api.is_ready()
     return {
         "active": unit_status["ActiveState"] == "active",
-        "running": unit_status["ActiveState"] in ("active", "activating"),
         "crashes": int(unit_status.get("NRestarts") or 0),
         "unconfirmed": bool(state.get("unconfirmed")),
         "healthy_version": state.get("healthy_version"),

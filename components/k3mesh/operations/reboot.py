@@ -45,7 +45,7 @@ def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> 
     if not survey.ready:
         raise Failure(f"No server is ready, so {name} was not rebooted. Change reconcile and run pulumi up first.")
     refuse_unsafe_restart(survey, name)
-    kube = control_plane.kube(survey, without=name if len(survey.ready) > 1 else None)
+    kube = control_plane.kube(survey, avoiding=name)
     drain(kube, name, drain_seconds)
     if name in survey.voters:
         # The drain may have taken minutes.

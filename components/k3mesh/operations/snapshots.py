@@ -20,9 +20,7 @@ class Snapshot(Record):
 
 
 def save(fleet: Fleet, job: K3sJob, name: str) -> Snapshot:
-    kube = Kube(fleet, job.online("server"))
-    kube.request("GET", "/readyz")
-    server = kube.servers[0]
+    server = Kube(fleet, job.online("server")).ready_server()
     return Snapshot(server=server, **fleet.call(server, "snapshots.save", within=LONG_SECONDS, name=name))
 
 

@@ -51,13 +51,14 @@ class ControlPlane:
         wait_for(unsettled, _SETTLE_SECONDS)
         return surveys[-1]
 
-    def kube(self, survey: Survey, without: str | None = None) -> Kube:
+    def kube(self, survey: Survey, avoiding: str) -> Kube:
+        """Through the ready servers other than the one about to be changed, unless it is the only one."""
         ready = sorted(survey.ready, key=lambda name: name not in survey.planned)
-        return Kube(self.fleet, [name for name in ready if name != without])
+        return Kube(self.fleet, [name for name in ready if name != avoiding] or ready)
 
     def remove(self, survey: Survey, name: str) -> None:
         """The caller has checked the quorum. A live member leaves before it stops, or two would become none."""
-        kube = self.kube(survey, without=name)
+        kube = self.kube(survey, avoiding=name)
         if member := survey.members.get(name):
             progress(name, "leaving etcd")
             # k3s removes a member only through a Node that names it, and its kubelet may never have made one.

@@ -19,9 +19,7 @@ class Admin(Outcome):
 
 def run(job: K3sJob) -> Admin:
     with Fleet(job.access) as fleet:
-        kube = Kube(fleet, job.access.logins)
-        kube.request("GET", "/readyz")
-        pems = fleet.call(kube.servers[0], "api.credentials")
+        pems = fleet.call(Kube(fleet, job.online("server")).ready_server(), "api.credentials")
     data = {f"{field}-data": base64.b64encode(pem.encode()).decode() for field, pem in pems.items()}
     name, authority = job.k3s.name, data.pop("certificate-authority-data")
     kubeconfig = {

@@ -43,6 +43,10 @@ class Kube:
             raise Failure(f"Kubernetes refused {method} {path}: {message(answer)}")
         return status, answer
 
+    def ready_server(self) -> str:
+        self.request("GET", "/readyz")
+        return self.servers[0]
+
     def get(self, path: str) -> Object | None:
         status, answer = self.request("GET", path, expect=[404])
         return None if status == 404 else dict(answer)

@@ -26,8 +26,6 @@ class EtcdMember(Record):
 
 class Observed(Record):
     active: bool = False
-    running: bool = False
-    """Active, or trying to become so."""
     crashes: int = 0
     unconfirmed: bool = False
     """Changed by k3mesh and not seen healthy since."""

@@ -46,7 +46,7 @@ def converge(servers: ControlPlane) -> list[str]:
 
 def _take(servers: ControlPlane, survey: Survey, step: Step) -> list[str]:
     installer, name = servers.installer, step.server
-    kube = servers.kube(survey, without=name if len(survey.ready) > 1 else None)
+    kube = servers.kube(survey, avoiding=name)
     match step.action:
         case Action.REVIVE:
             _revive(servers, survey)
