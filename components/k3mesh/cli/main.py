@@ -1,15 +1,12 @@
-"""The commands, by name."""
+"""The `k3mesh` command."""
 
 import typer
 
-from k3mesh.cli import recovery, snapshot
-from k3mesh.cli.plan import plan
+from k3mesh.cli import live, offline
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(plan)
-app.command()(recovery.reboot)
-app.command()(recovery.restore)
-app.add_typer(snapshot.app, name="snapshot")
+app.add_typer(offline.app)
+app.add_typer(live.app)
 
 
 @app.callback()
