@@ -1,5 +1,6 @@
 """The WireGuard mesh."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pulumi
@@ -16,6 +17,8 @@ from k3mesh.resources import phase
 class MeshArgs:
     plan: Input[MeshPlan]
     keyring: Input[Keyring]
+    gate: Callable[[Output[Access]], pulumi.Resource] | None = None
+    """Makes a read-only check of the hosts. No host is changed until the resource that it returns exists."""
 
 
 class Mesh(pulumi.ComponentResource):
@@ -40,5 +43,6 @@ class Mesh(pulumi.ComponentResource):
         cleanup = phase.on_delete(self, name, "cleanup", self.access.apply(lambda access: AccessJob(access=access)))
         job = Output.all(access=self.access, mesh=plan).apply(lambda parts: MeshJob(**parts))
         hosts = plan.apply(MeshPlan.digests)
-        self.connected = phase.repeating(self, name, "connect", job, Outcome, hosts=hosts, after=[cleanup])
+        after = [cleanup, args.gate(self.access)] if args.gate else [cleanup]
+        self.connected = phase.repeating(self, name, "connect", job, Outcome, hosts=hosts, after=after)
         self.register_outputs({})
