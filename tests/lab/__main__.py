@@ -9,7 +9,7 @@ import sys
 from tests.lab import stack
 from tests.lab.hosts import prepare_for_hosts
 from tests.lab.lab import CLUSTER, Lab, current_name, stack_config
-from tests.lab.operator import real_plugin
+from tests.lab.operator import kubernetes_plugin, real_plugin
 from tests.lab.sandbox import remove_abandoned
 from tests.lab.shell import LabError, say
 from tests.lab.toolchain import programs
@@ -52,6 +52,7 @@ def up(name="lab"):
         raise LabError(f"the lab is running the stack {lab.stack_name!r}; run `scripts/lab down` first")
     prepare_for_hosts()
     programs.pulumi()
+    kubernetes_plugin()
     if not lab.running():
         lab.down()
         lab = Lab.start(lab.name)
@@ -78,9 +79,10 @@ def up(name="lab"):
 
 
 def describe_parts(lab, cluster):
-    real = ["the Pulumi CLI", "systemd", "sshd", "WireGuard", "HAProxy", "keepalived", "nftables", "etcd", "Kubernetes"]
+    real = ["the Pulumi CLI", "its Kubernetes plugin", "systemd", "sshd", "WireGuard", "HAProxy", "keepalived"]
+    real += ["nftables", "etcd", "Kubernetes", "Traefik", "CoreDNS"]
     stand_ins = []
-    (real if lab.mirror.real else stand_ins).append("k3s")
+    (real if lab.mirror.real else stand_ins).extend(["k3s", "Helm and its charts"])
     (real if real_plugin("command") else stand_ins).append("the pulumi-command plugin")
     if stack.hetzner_pools(cluster):
         (real if real_plugin("hcloud") else stand_ins).append("the pulumi-hcloud plugin")

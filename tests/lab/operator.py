@@ -35,6 +35,10 @@ def real_plugin(name):
     return shutil.which(program) or (installed[-1] if installed else None)
 
 
+def kubernetes_plugin():
+    return real_plugin("kubernetes") or programs.kubernetes_plugin()
+
+
 class Operator:
     def __init__(self, sandbox):
         self.sandbox = sandbox
@@ -59,8 +63,6 @@ class Operator:
         (self.bin / "kubectl").symlink_to(programs.kubernetes() / "kubectl")
         for name in PLUGINS:
             self._offer_plugin(name)
-        if plugin := real_plugin("kubernetes"):
-            self._install_plugin("kubernetes", [plugin])
         self.copy_project(self.project, CHECKOUT)
 
     def _offer_plugin(self, name):
@@ -73,7 +75,7 @@ class Operator:
         program = f"pulumi-resource-{name}"
         self._script(program, argv)
         folder = self.home / ".pulumi/plugins" / f"resource-{name}-v{importlib.metadata.version(f'pulumi-{name}')}"
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(self.bin / program, folder)
 
     def _script(self, name, argv):
@@ -81,6 +83,7 @@ class Operator:
 
     def offer_pulumi(self):
         self._script("pulumi", [programs.pulumi()])
+        self._install_plugin("kubernetes", [kubernetes_plugin()])
 
     @staticmethod
     def copy_project(destination, source):

@@ -27,10 +27,11 @@ exec /opt/lab/libexec/{command} "$@"
 
 def bundle():
     unpacked, etcd, kubernetes = debian.system() / "bundled", programs.etcd(), programs.kubernetes()
+    packaged = programs.packaged()
 
     def build(folder):
         sources = [*etcd.iterdir(), *(kubernetes / name for name in KUBERNETES), *(unpacked / path for path in RUNTIME)]
-        _link(sources, folder / "bin")
+        _link([*sources, *packaged.iterdir()], folder / "bin")
         _link((unpacked / "usr/lib/cni").iterdir(), folder / "cni")
         _link([unpacked / "usr/sbin/conntrack", unpacked / "usr/sbin/xtables-nft-multi"], folder / "libexec")
         shutil.copytree(next(unpacked.glob("usr/lib/*-linux-gnu")), folder / "lib", symlinks=True)
@@ -40,7 +41,7 @@ def bundle():
         machine.require("zstd")
         call("zstd", "--quiet", folder / "images/busybox.tar")
 
-    recipe = (str(unpacked.parent.name), etcd.name, programs.KUBERNETES, Path(__file__).read_text())
+    recipe = (str(unpacked.parent.name), etcd.name, programs.KUBERNETES, programs.PACKAGED, Path(__file__).read_text())
     return cached("bundle", recipe, build, "assembling what k3s would bundle")
 
 

@@ -1,4 +1,4 @@
-"""Pulumi, etcd and Kubernetes."""
+"""Pulumi and its Kubernetes plugin, etcd, Kubernetes, Traefik and CoreDNS."""
 
 import re
 import shutil
@@ -10,6 +10,9 @@ from tests.lab.toolchain.cache import cached
 
 HERE = Path(__file__).parent
 KUBERNETES = "1.34.3"
+PACKAGED = ["traefik=3.7.1", "coredns=1.8.4"]
+# Unoptimised, a program compiles in half the time.
+UNOPTIMISED = "-gcflags=all=-N -l -dwarf=false"
 ETCD = {
     "etcd": "go.etcd.io/etcd/server/v3",
     "etcdctl": "go.etcd.io/etcd/etcdctl/v3",
@@ -21,6 +24,11 @@ def kubernetes():
     """The folder of kubectl, kubelet and the control plane."""
     specs = [f"kubernetes-{part}={KUBERNETES}" for part in ("server", "node", "client")]
     return conda.packages("kubernetes", *specs) / "bin"
+
+
+def packaged():
+    """The folder of traefik and coredns."""
+    return conda.packages("packaged", *PACKAGED) / "bin"
 
 
 def etcd():
@@ -38,11 +46,7 @@ def pulumi():
     if found := shutil.which("pulumi"):
         return Path(found)
     version = re.search(r"github.com/pulumi/pulumi/pkg/v3 (\S+)", (HERE / "pulumi/go.mod").read_text())[1]
-    # Unoptimised, it compiles in half the time.
-    flags = [
-        "-gcflags=all=-N -l -dwarf=false",
-        f"-ldflags=-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version={version}",
-    ]
+    flags = [UNOPTIMISED, f"-ldflags=-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version={version}"]
     language_host = "pulumi-sdk-python=3.125.0"
 
     def build(folder):
@@ -52,6 +56,15 @@ def pulumi():
 
     doing = "compiling the Pulumi CLI, about eight minutes; with a pulumi on PATH this is left out"
     return cached("pulumi", (_module("pulumi"), flags, language_host), build, doing) / "pulumi"
+
+
+def kubernetes_plugin():
+    """Pulumi's Kubernetes plugin, from the newest source that is served as a Go module."""
+    name, program = "pulumi-kubernetes", "pulumi-resource-kubernetes"
+    flags = [UNOPTIMISED, "-ldflags=-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.1"]
+    recipe = (_module(name), (HERE / name / "main.go").read_text(), flags)
+    doing = "compiling Pulumi's Kubernetes plugin, about thirteen minutes; with one installed this is left out"
+    return cached(name, recipe, lambda folder: _go_build(name, folder / program, *flags, "."), doing) / program
 
 
 def _module(name):
