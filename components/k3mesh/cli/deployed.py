@@ -1,50 +1,75 @@
-"""The cluster as the last `pulumi up` recorded it, for the commands that work on a live one."""
+"""The cluster as the last `pulumi up` recorded it, for the commands that work on a live one.
+
+Every command imports this, so what is slow to load is imported where it is used.
+"""
 
 import json
-import subprocess
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from k3mesh.phases.jobs import ClusterJob
-from k3mesh.phases.report import Failure
+if TYPE_CHECKING:
+    from k3mesh.cli.stack_state import StoredCluster
+    from k3mesh.phases.jobs import ClusterJob
 
 Stack = Annotated[str | None, typer.Option("--stack", "-s", help="The Pulumi stack. By default the selected one.")]
 Component = Annotated[str | None, typer.Option("--cluster", help="The cluster's name, if the stack has several.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-_RECORD = "k3mesh:index:Cluster$command:local:Command::"
 
 
 def pulumi_command(stack: str | None, *arguments: str) -> list[str]:
     return ["pulumi", *arguments, *([f"--stack={stack}"] if stack else [])]
 
 
-def _recorded_job(stack: str | None, cluster: str | None) -> ClusterJob:
-    # Only stdout is taken, so that Pulumi can still ask for its passphrase.
-    exported = subprocess.run(pulumi_command(stack, "stack", "export", "--show-secrets"), stdout=subprocess.PIPE)
-    if exported.returncode:
-        raise Failure(
-            "The stack could not be read. Run this in the project's folder, with --stack if none is selected."
-        )
-    resources = json.loads(exported.stdout)["deployment"].get("resources") or []
-    records = [item for item in resources if _RECORD in item["urn"] and item["urn"].endswith("-record")]
-    jobs = [ClusterJob.model_validate_json(json.loads(item["inputs"]["stdin"]["plaintext"])) for item in records]
-    matches = [job for job in jobs if cluster in (None, job.k3s.name)]
-    if len(matches) != 1:
-        names = ", ".join(job.k3s.name for job in jobs)
-        raise Failure(f"Name one with --cluster: {names}." if jobs else "This stack has no cluster yet. Run pulumi up.")
-    return matches[0]
+def recorded_jobs(stack: str | None) -> list["ClusterJob"]:
+    """One for each founded cluster of the stack. A Failure if the stack cannot be read or pulumi is not on PATH."""
+    from k3mesh.cli.stack_state import stored_clusters
+
+    return [cluster.record for cluster in stored_clusters(stack) if cluster.record]
 
 
 @contextmanager
-def deployed(stack: str | None, cluster: str | None) -> Iterator[ClusterJob]:
-    """Ends the command with a message and status 1 if anything inside fails."""
-    job = None
+def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
+    """Ends the command with a message and `status` if anything inside fails."""
+    from k3mesh.phases.report import Failure
+
+    # Unwind, so that the folder with the SSH keys is removed.
+    endings = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL]
+    for number in endings:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        yield (job := _recorded_job(stack, cluster))
+        yield
     except (Failure, OSError) as failure:
-        typer.echo(job.without_secrets(str(failure)) if job else str(failure), err=True)
-        raise typer.Exit(1) from None
+        typer.echo(str(failure), err=True)
+        if as_json:
+            typer.echo(json.dumps({"error": str(failure)}))
+        raise typer.Exit(status) from None
+    finally:
+        for number in endings:
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def stored(stack: str | None, cluster: str | None, status: int = 1, as_json: bool = False) -> Iterator["StoredCluster"]:
+    """As `explaining`, with what the state holds of the cluster, founded or not."""
+    from k3mesh.cli.stack_state import stored_clusters, the_one
+    from k3mesh.phases.report import Failure
+
+    with explaining(status, as_json):
+        found = the_one(stored_clusters(stack), cluster)
+        try:
+            yield found
+        except (Failure, OSError) as failure:
+            raise Failure(found.record.without_secrets(str(failure)) if found.record else str(failure)) from None
+
+
+@contextmanager
+def deployed(stack: str | None, cluster: str | None) -> Iterator["ClusterJob"]:
+    """Ends the command with a message and status 1 if anything inside fails."""
+    with stored(stack, cluster) as found:
+        yield found.founded()

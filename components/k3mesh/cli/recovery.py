@@ -9,9 +9,6 @@ from typing import Annotated
 import typer
 
 from k3mesh.cli.deployed import AsJson, Component, Stack, Yes, deployed, pulumi_command
-from k3mesh.operations import reboot as rebooting
-from k3mesh.operations import restore as restoring
-from k3mesh.phases.report import Failure
 
 
 def restore(
@@ -28,6 +25,9 @@ def restore(
 
     If no server is left: replace them in the stack file, run pulumi up, which stops at the servers, then restore.
     """
+    from k3mesh.operations import restore as restoring
+    from k3mesh.phases.report import Failure
+
     with deployed(stack, cluster) as job:
         plan = restoring.prepare(job, server, snapshot)
         for step in (*plan.describe(), "Then pulumi up runs, with the stack file as it is now."):
@@ -49,6 +49,8 @@ def reboot(
     as_json: AsJson = False,
 ) -> None:
     """Drain, reboot and uncordon hosts one at a time, never at the cost of etcd's quorum."""
+    from k3mesh.operations import reboot as rebooting
+
     with deployed(stack, cluster) as job:
         done = rebooting.reboot(job, [name.lower() for name in nodes or ()])
     typer.echo(json.dumps({"rebooted": done}) if as_json else f"Rebooted {', '.join(done)}.")

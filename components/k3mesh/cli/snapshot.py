@@ -7,13 +7,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.filesize import decimal
-from rich.table import Table
 
 from k3mesh.cli.deployed import AsJson, Component, Stack, deployed
-from k3mesh.operations import snapshots
-from k3mesh.phases.fleet import Fleet
 
 app = typer.Typer(no_args_is_help=True, help="Save, list and download etcd snapshots.")
 
@@ -26,6 +21,9 @@ def save(
     as_json: AsJson = False,
 ) -> None:
     """Take a snapshot now, and print its name. It stays until you delete it."""
+    from k3mesh.operations import snapshots
+    from k3mesh.phases.fleet import Fleet
+
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
         raise typer.BadParameter("use up to 63 letters, digits, dots and dashes", param_hint="--name")
     with deployed(stack, cluster) as job, Fleet(job.access) as fleet:
@@ -36,6 +34,13 @@ def save(
 @app.command("list")
 def list_all(stack: Stack = None, cluster: Component = None, as_json: AsJson = False) -> None:
     """List the snapshots on the servers' disks, oldest first."""
+    from rich.console import Console
+    from rich.filesize import decimal
+    from rich.table import Table
+
+    from k3mesh.operations import snapshots
+    from k3mesh.phases.fleet import Fleet
+
     with deployed(stack, cluster) as job, Fleet(job.access) as fleet:
         found = snapshots.listed(fleet, job)
     if as_json:
@@ -58,6 +63,9 @@ def download(
     as_json: AsJson = False,
 ) -> None:
     """Copy a snapshot to this machine, and print its path. With the server token it opens every secret."""
+    from k3mesh.operations import snapshots
+    from k3mesh.phases.fleet import Fleet
+
     with deployed(stack, cluster) as job, Fleet(job.access) as fleet:
         path = snapshots.download(fleet, job, name, output)
     typer.echo(json.dumps({"path": str(path)}) if as_json else path)
