@@ -1,6 +1,7 @@
 """What every test may use, and the rule for tests that this machine cannot run."""
 
 import os
+import socket
 from collections import Counter
 
 import pytest
@@ -11,6 +12,16 @@ from tests.lab.toolchain.machine import why_no_lab
 NEED_ROOT_ON_LINUX = ("lab", "engine", "daemons")
 IN_CI = os.environ.get("CI", "").lower() == "true"
 LEFT_OUT = pytest.StashKey[Counter]()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def never_the_real_hetzner():
+    """`k3mesh plan` asks for prices if it finds a token. A test that wants them points it at the double."""
+    with pytest.MonkeyPatch.context() as environment, socket.socket() as closed_port:
+        closed_port.bind(("127.0.0.1", 0))
+        environment.delenv("HCLOUD_TOKEN", raising=False)
+        environment.setenv("HCLOUD_ENDPOINT", "http://{}:{}/v1".format(*closed_port.getsockname()))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,1 @@
+"""A new Pulumi project, as `k3mesh init` writes it."""

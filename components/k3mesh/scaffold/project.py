@@ -1,0 +1,123 @@
+"""The project's files, and the commands that build it."""
+
+import re
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from k3mesh.plan import Plan
+from k3mesh.spec import Problem, Refusal
+from k3mesh.spec.problems import abridge
+
+SCHEMA_FILE = "k3mesh.schema.json"
+_PROJECT = """\
+# Keep this name: `pulumi config set KEY` stores NAME:KEY, and the program reads k3mesh:KEY.
+name: k3mesh
+description: A highly available k3s cluster
+runtime:
+  name: python
+  options:
+    toolchain: pip
+    virtualenv: .venv
+stackConfigDir: stacks
+requiredPulumiVersion: ">=3.244.0"
+"""
+_PROGRAM = '''\
+"""The cluster that the selected stack file describes."""
+
+import pulumi
+
+from k3mesh import Cluster, read_stack_config
+
+spec, credentials = read_stack_config()
+# The name is part of every resource's identity, so it does not follow the stack file.
+cluster = Cluster("k3mesh", spec, credentials=credentials)
+
+for name, value in cluster.outputs().items():
+    pulumi.export(name, value)
+'''
+_IGNORED = ".venv/\n__pycache__/\n# These open the cluster.\nkubeconfig\n.pulumi/\n"
+_HARMLESS = re.compile(r"\..*|venv|__pycache__|lost\+found|README.*|LICEN[CS]E.*|.*\.whl")
+_PLAINLY_TEXT = re.compile(r"k3mesh:cluster|[a-z][\w.+/@-]*|\d+(\.\d+){3}(/\d+)?")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Pulumi reads more as numbers than PyYAML does, such as 1e3, so whatever might be one is quoted."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if _PLAINLY_TEXT.fullmatch(text) else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def stack_file_of(plan: Plan) -> str:
+    return f"stacks/Pulumi.{plan.spec.name}.yaml"
+
+
+def project_files(plan: Plan, requirement: str, schema: str) -> dict[str, str]:
+    cluster = plan.spec.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    cluster["pools"] = {name: _tidy(pool) for name, pool in cluster.pop("pools").items()}
+    stack = {"config": {"k3mesh:cluster": cluster}}
+    text = yaml.dump(stack, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
+    return {
+        "Pulumi.yaml": _PROJECT,
+        "__main__.py": _PROGRAM,
+        # The blank line makes the comment the file's, not the first key's, so it stays on top when Pulumi adds keys.
+        stack_file_of(plan): f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n\n{text}",
+        SCHEMA_FILE: schema,
+        "requirements.txt": requirement,
+        ".gitignore": _IGNORED,
+    }
+
+
+def _tidy(pool: dict[str, Any]) -> dict[str, Any]:
+    hosts = {name: host | {"address": " ".join(host["address"])} for name, host in pool.pop("hosts", {}).items()}
+    return pool | ({"hosts": hosts} if hosts else {})
+
+
+def refuse_unless_empty(folder: Path) -> None:
+    try:
+        entries = sorted(entry.name for entry in folder.iterdir()) if folder.exists() else []
+    except OSError as error:
+        raise Refusal([Problem(str(folder), f"cannot be used: {error.strerror}. Name an empty folder.")]) from None
+    if others := [name for name in entries if not _HARMLESS.fullmatch(name)]:
+        text = f"is not empty: it holds {abridge(others)}. Name a new folder, like: k3mesh init my-cluster"
+        raise Refusal([Problem(str(folder.resolve()), text)])
+
+
+def write(folder: Path, files: dict[str, str]) -> list[str]:
+    """All that are not there yet, or none. Returns their names."""
+    written: list[str] = []
+    try:
+        for name, text in files.items():
+            path = folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not (path.exists() or path.is_symlink()):
+                with path.open("x", encoding="utf-8") as file:
+                    written.append(name)
+                    file.write(text)
+    except OSError as error:
+        for name in written:
+            (folder / name).unlink()
+        raise Refusal([Problem(str(folder), f"cannot be written: {error.strerror}. Name another folder.")]) from None
+    return written
+
+
+def next_commands(folder: Path, plan: Plan) -> list[str]:
+    here = folder.resolve() == Path.cwd()
+    # `pulumi up` fills only a .venv that it makes itself, and finds its plugins with that environment's pip.
+    ready = Path(sys.prefix).resolve() == (folder / ".venv").resolve() and find_spec("pip") is not None
+    return [
+        *(() if here else [f"cd {shlex.quote(str(folder) if folder.is_absolute() else f'./{folder}')}"]),
+        *(() if ready else ["pulumi install"]),
+        f"pulumi stack init {plan.spec.name}",
+        *(["pulumi config set --secret hcloud:token"] if plan.hetzner else ()),
+        ".venv/bin/k3mesh plan",
+        "pulumi up",
+        ".venv/bin/k3mesh kubeconfig",
+    ]
