@@ -3,7 +3,20 @@
 import json
 from pathlib import Path
 
-from k3mesh.spec import Backups, ClusterSpec, EndpointSpec, HetznerSpec, Host, Network, Pool, S3Target
+from k3mesh.spec import (
+    Backups,
+    ClusterSpec,
+    EndpointSpec,
+    ForwardSpec,
+    HetznerSpec,
+    Host,
+    IngressSpec,
+    Network,
+    Pool,
+    Registries,
+    S3Target,
+)
+from k3mesh.spec.registries import RegistryAuth, RegistryConfig, RegistryMirror, RegistryTls
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
 MARK = "<!-- The rest is generated from the models: python -m tests.docs.reference -->\n"
@@ -13,6 +26,13 @@ MODELS = {
     "`pools.NAME.hosts.NAME`": Host,
     "`endpoint`": EndpointSpec,
     "`network`": Network,
+    "`ingress`": IngressSpec,
+    "`forward.NAME`": ForwardSpec,
+    "`registries`": Registries,
+    "`registries.mirrors.NAME`": RegistryMirror,
+    "`registries.configs.NAME`": RegistryConfig,
+    "`registries.configs.NAME.auth`": RegistryAuth,
+    "`registries.configs.NAME.tls`": RegistryTls,
     "`hetzner`": HetznerSpec,
     "`backups`": Backups,
     "`backups.s3`": S3Target,

@@ -1,5 +1,6 @@
 """Every example in the README and the manual is run, or parsed by the program that it calls."""
 
+import dataclasses
 import re
 import shlex
 
@@ -34,7 +35,9 @@ def test_the_readmes_stack_is_the_tested_file():
 
 @pytest.mark.parametrize("fragment", blocks("yaml", PAGES[1:]))
 def test_settings_change_the_plan(fragment):
-    assert plan_settings(HETZNER | yaml.safe_load(fragment)).k3s != plan_settings(HETZNER).k3s
+    plans = [plan_settings(written) for written in (HETZNER, HETZNER | yaml.safe_load(fragment))]
+    before, after = (dataclasses.replace(plan, spec=None, nodes=None) for plan in plans)
+    assert after != before
 
 
 @pytest.mark.parametrize("words", commands("k3mesh"), ids=" ".join)

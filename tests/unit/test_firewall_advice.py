@@ -7,11 +7,12 @@ from k3mesh.phases.firewall_advice import missing_rules
 from k3mesh.plan import plan_settings
 from tests.unit.layouts import SEGMENT
 
-MESH = plan_settings(SEGMENT).mesh
+MESH = plan_settings(SEGMENT | {"ingress": False, "forward": {"web": 80}}).mesh
 PEER = "2001:db8:1:2:3:4:5:6"
 # Each command, and the line that ufw stores for it.
 UFW = {
     "ufw allow 51820/udp": "allow udp 51820 0.0.0.0/0 any 0.0.0.0/0 in",
+    "ufw allow 80/tcp": "allow tcp 80 0.0.0.0/0 any 0.0.0.0/0 in",
     "ufw allow 6443/tcp": "allow tcp 6443 0.0.0.0/0 any 0.0.0.0/0 in comment=617069",
     f"ufw allow from {PEER}": f"allow any any ::/0 any {PEER} in",
     "ufw allow in on k3mesh": "allow any any 0.0.0.0/0 any 0.0.0.0/0 in_k3mesh",
@@ -59,7 +60,12 @@ def test_a_ufw_rule_for_other_traffic_does_not_count(line):
 
 def test_wider_ufw_rules_count():
     wider = ["allow udp 53,51000:52000 0.0.0.0/0 any 0.0.0.0/0 in", "allow_log any any ::/0 any 2001:db8::/32 in"]
-    assert ufw_advice(*wider) == ["ufw allow 6443/tcp", "ufw allow in on k3mesh", "ufw route allow in on k3mesh"]
+    assert ufw_advice(*wider) == [
+        "ufw allow 80/tcp",
+        "ufw allow 6443/tcp",
+        "ufw allow in on k3mesh",
+        "ufw route allow in on k3mesh",
+    ]
     assert ufw_advice(role="agent", policy="ACCEPT") == [
         "ufw route allow in on k3mesh",
         "ufw route allow from 10.42.0.0/16",
@@ -71,6 +77,7 @@ def test_firewalld_rules_in_an_unused_zone_do_not_count():
     unused = zone("public-old", ports="51820/udp 6443/tcp", protocols="vrrp")
     assert firewalld_advice(zone("public (active)", interfaces="eth0"), unused, zone("trusted", "ACCEPT")) == [
         "firewall-cmd --permanent --add-port=51820/udp",
+        "firewall-cmd --permanent --add-port=80/tcp",
         "firewall-cmd --permanent --add-port=6443/tcp",
         "firewall-cmd --permanent --add-protocol=vrrp",
         "firewall-cmd --permanent --zone=trusted --add-interface=k3mesh",
@@ -83,4 +90,6 @@ def test_firewalld_rules_in_an_unused_zone_do_not_count():
 )
 def test_following_the_firewalld_advice_ends_it(heading, target):
     trusted = zone("trusted (active)", "ACCEPT", interfaces="k3mesh", sources="ipset:office 00:11:22:33:44:55")
-    assert firewalld_advice(zone(heading, target, ports="51820/udp 6000-7000/tcp", protocols="vrrp"), trusted) == []
+    assert (
+        firewalld_advice(zone(heading, target, ports="51820/udp 80/tcp 6000-7000/tcp", protocols="vrrp"), trusted) == []
+    )

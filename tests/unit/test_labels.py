@@ -9,10 +9,10 @@ THEIRS = {"key": "node.kubernetes.io/not-ready", "effect": "NoExecute", "timeAdd
 NODE = {"metadata": {"resourceVersion": "7", "labels": {"theirs": "x"}}, "spec": {"taints": [THEIRS]}}
 
 
-def planned(own=None, **pool):
+def planned(own=None, ingress=False, **pool):
     changes = {f"pools.agent.{key}": value for key, value in pool.items()}
     changes |= {f"pools.agent.hosts.agent-1.{key}": value for key, value in (own or {}).items()}
-    return plan_settings(edited(SEGMENT, changes)).k3s.nodes["agent-1"]
+    return plan_settings(edited(SEGMENT, changes | {"ingress": ingress})).k3s.nodes["agent-1"]
 
 
 def merged(target, patch):
@@ -64,3 +64,9 @@ def test_only_our_own_cordon_is_lifted():
     assert node_patch(cordoned, planned()) is None
     ours = merged(cordoned, {"metadata": {"annotations": {CORDONED: "true"}}})
     assert reconciled(ours, planned())["spec"] == NODE["spec"]
+
+
+def test_a_node_enters_the_ingress_here_but_leaves_it_only_when_it_is_retired():
+    node = reconciled(NODE, planned(ingress=True))
+    assert node["metadata"]["labels"] == {"theirs": "x", "k3mesh.io/ingress": "true"}
+    assert node_patch(node, planned(ingress=False)) is None

@@ -27,6 +27,14 @@ LAYOUTS = {
         {"pools.lb.hosts.lb-2": REMOVED, "pools.server.hosts": {"1.a": "192.0.2.21"}, "adminCidrs": REMOVED},
     ),
     "Hetzner": edited(HETZNER, {"endpoint.ipv6": True}),
+    "own ingress, own CNI, further ports": edited(
+        SEGMENT,
+        {
+            "cni": "none",
+            "ingress": {"controller": "own", "httpPort": 30080, "httpsPort": 30443, "allowCidrs": "2001:db8::/32"},
+            "forward": {"a.b": 5432, "ssh": {"port": 2222, "pools": "server", "proxyProtocol": True}},
+        },
+    ),
     "odd ports and ranges": edited(
         SEGMENT,
         {
@@ -46,7 +54,7 @@ def services_of(plan):
         links = [Link(name="k3mesh", address=address) for address in balancers.balancers.values()]
     yield haproxy(balancers, {"server": {"old-1": "10.44.0.9"}} if len(links) > 1 else {})
     yield keepalived(balancers, links[0], [link.address for link in links[1:]])
-    yield from (firewall(plan.mesh, profile, 2222) for profile in plan.mesh.profiles.values())
+    yield from (firewall(plan.mesh, profile, 2222, [80, 2380]) for profile in plan.mesh.profiles.values())
 
 
 def check(daemon_check, plan, spoil=""):

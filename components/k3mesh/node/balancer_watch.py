@@ -1,12 +1,15 @@
 """A balancer's daemon: it tells keepalived when this host is unfit, and at Hetzner it moves the floating IPs."""
 
+import http.client
 import json
 import os
 import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,11 +45,23 @@ def _has_peers(link: str) -> bool:
     return any(time.time() - int(line.split()[1]) < _SESSION_SECONDS for line in listed.splitlines())
 
 
+def worth_yielding(found: dict[str, dict[str, bool]], serving_urls: list[str]) -> bool:
+    """While apps still answer through this balancer, a move cuts their connections: only for one that does better."""
+    if not any(any(servers.values()) for name, servers in found.items() if name.endswith("_ready")):
+        return True
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for url in serving_urls:
+        with suppress(OSError, http.client.HTTPException), direct.open(url, timeout=1):
+            return True
+    return False
+
+
 def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
     written = None
     while True:
         found = backends(settings["socket"])
         unfit = health.unfit_after(None if found is None else found.get(settings["backend"], {}))
+        unfit = unfit and (found is None or worth_yielding(found, settings["serving_urls"]))
         unfit = unfit or not (health.can_serve or _has_peers(settings["link"]))
         # At Hetzner the split itself elects the other side, so only a silent HAProxy counts.
         unfit = unfit and (found is None or "hetzner" not in settings)

@@ -13,11 +13,11 @@ FORMAT = 1
 PRIVATE_KEY = Path("/etc/wireguard/k3mesh.key")
 
 
-def prepare(marker: dict[str, str], needed: list[str], one_use_key: str | None) -> dict[str, Any]:
+def prepare(marker: dict[str, str], needed: list[str], one_use_key: str | None, ports: list[int]) -> dict[str, Any]:
     with exclusive():
         if (facts.binding_marker() or marker)["owner"] != marker["owner"]:
             raise HostError("another cluster has claimed it since preflight. Remove it from one of the two.")
-        store("marker", format=FORMAT, **marker)
+        store("marker", format=FORMAT, ports=sorted({*load("marker").get("ports", []), *ports}), **marker)
         if one_use_key:
             logins.replace_one_use_key(one_use_key)
         userspace = not facts.kernel_has_wireguard()

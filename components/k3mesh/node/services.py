@@ -15,10 +15,16 @@ def _differs(file: dict[str, Any]) -> bool:
     return bool(read(file["path"]) != file["content"] or Path(file["path"]).stat().st_mode & 0o777 != file["mode"])
 
 
+def _dropped(service: Service) -> list[Path]:
+    """Files that we wrote for it once and that it no longer has."""
+    wanted = {file["path"] for file in service["files"]}
+    return [Path(path) for path in load(service["unit"]).get("paths", []) if path not in wanted]
+
+
 def needed_effect(service: Service) -> str | None:
     """What the service is owed, by its files now and by a run that was cut short."""
     effects = [file["effect"] for file in service["files"] if _differs(file)]
-    effects.append(load(service["unit"]).get("owed"))
+    effects += [load(service["unit"]).get("owed"), "restart" if _dropped(service) else None]
     return max((effect for effect in effects if effect in _EFFECTS), key=_EFFECTS.index)  # type: ignore[no-any-return]
 
 
@@ -38,7 +44,10 @@ def install_files(service: Service, at_least: str | None = None) -> str | None:
         if file["check"]:
             _check(file)
     owed = max(needed_effect(service), at_least, key=_EFFECTS.index)
-    store(unit, owed=owed, paths=[file["path"] for file in service["files"]])
+    store(unit, owed=owed)
+    for path in _dropped(service):
+        path.unlink(missing_ok=True)
+    store(unit, paths=[file["path"] for file in service["files"]])
     for file in changed:
         write(file["path"], file["content"], file["mode"])
     state = status(unit)

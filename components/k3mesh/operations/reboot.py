@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from k3mesh.phases import balance
+from k3mesh.phases import balance, traefik
 from k3mesh.phases.control_plane import ControlPlane
 from k3mesh.phases.drain import drain, uncordon
 from k3mesh.phases.fleet import Fleet, Unreachable
@@ -13,6 +13,7 @@ from k3mesh.phases.roster import Roster, read_roster
 from k3mesh.spec.problems import suggest
 
 _BOOT_SECONDS = 900
+_INGRESS_SECONDS = 300
 
 
 def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
@@ -31,6 +32,7 @@ def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
         control_plane = ControlPlane(fleet, job, roster)
         for name in nodes:
             _reboot_node(control_plane, name, job.k3s.drain_timeout)
+            _await_ingress(fleet, job, roster, name)
     return [*balancers, *nodes]
 
 
@@ -50,9 +52,27 @@ def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> 
     if name in survey.voters:
         # The drain may have taken minutes.
         refuse_unsafe_restart(control_plane.survey(), name)
-    _power_cycle(control_plane.fleet, name)
-    control_plane.installer.await_healthy(name, kube)
+    in_ingress = control_plane.installer.plan.nodes[name].in_ingress
+    try:
+        if in_ingress:
+            traefik.withdraw(kube, name)
+        _power_cycle(control_plane.fleet, name)
+        control_plane.installer.await_healthy(name, kube)
+    finally:
+        if in_ingress:
+            traefik.reinstate(kube, name)
     uncordon(kube, name)
+
+
+def _await_ingress(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> None:
+    frontends = [one.name for one in job.balancers.frontends if one.plain_check and name in one.backends]
+
+    def down() -> str | None:
+        backends = balance.report(fleet, job.balancers, roster, balance.online(job)[0])["backends"] or {}
+        return next((frontend for frontend in frontends if not backends.get(f"{frontend}_ready", {}).get(name)), None)
+
+    if wait_for(down, _INGRESS_SECONDS):
+        raise HostFailure(name, f"its Traefik is not back after {_INGRESS_SECONDS} s, so no further host was touched.")
 
 
 def _power_cycle(fleet: Fleet, name: str) -> None:

@@ -30,12 +30,7 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
     reports, failures = fleet.attempt([*online(job), *departing], lambda name: report(fleet, plan, roster, name))
     if ours := [failure for name, failure in failures.items() if name not in departing]:
         raise Failure.of("A balancer did not answer:", ours)
-    backends = {
-        frontend.backend_role: {
-            name: entry.member.mesh_address for name, entry in roster.with_role(frontend.backend_role).items()
-        }
-        for frontend in plan.frontends
-    }
+    backends = roster_backends(plan, roster)
     # The running ones learn of a newcomer before it starts; otherwise it would hear nobody and claim the address.
     for name in sorted(reports, key=lambda name: (reports[name]["backends"] is None, reports[name]["holds"])):
         services = [haproxy.haproxy(plan, backends), *_election(job, candidates, name)]
@@ -44,6 +39,17 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
         for done in fleet.call(name, "services.converge", services=[service.model_dump() for service in services]):
             progress(name, done)
     progress(await_holder(fleet, plan, roster, list(reports)), "holds the floating address")
+
+
+def roster_backends(plan: BalancerPlan, roster: Roster) -> dict[str, dict[str, str]]:
+    return {
+        frontend.group: {
+            name: entry.member.mesh_address
+            for name, entry in roster.entries.items()
+            if entry.member.role == frontend.backend_role or frontend.name in entry.serving
+        }
+        for frontend in plan.frontends
+    }
 
 
 def online(job: BalanceJob) -> list[str]:
@@ -105,7 +111,7 @@ def await_holder(fleet: Fleet, plan: BalancerPlan, roster: Roster, names: list[s
 def await_backends(fleet: Fleet, plan: BalancerPlan, roster: Roster, name: str, expected: list[str]) -> None:
     def failing() -> str | None:
         backends = report(fleet, plan, roster, name)["backends"] or {}
-        for frontend in plan.frontends:
+        for frontend in (frontend for frontend in plan.frontends if frontend.thorough_check):
             up = backends.get(f"{frontend.name}_thorough", {})
             if down := [backend for backend in expected if backend in frontend.backends and not up.get(backend)]:
                 return f"{frontend.thorough_check} on port {frontend.backend_port} of {', '.join(down)}"

@@ -17,7 +17,7 @@ def run(job: MeshJob) -> Outcome:
         _refuse_reused_addresses(mesh, before)
         notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))
         entries = {name: _resting(entry, mesh) for name, entry in before.entries.items()}
-        entries |= fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name))
+        entries |= fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name, before.entries.get(name)))
         if returned := [name for name, entry in entries.items() if entry.public_key in before.shut_out]:
             raise Failure(
                 f"{', '.join(returned)} was given up as lost in a restore, and its old data could start a second "
@@ -44,7 +44,7 @@ def _refuse_reused_addresses(mesh: MeshPlan, roster: Roster) -> None:
             )
 
 
-def _prepare(fleet: Fleet, mesh: MeshPlan, name: str) -> Entry:
+def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> Entry:
     keyring, member = fleet.access.keyring, mesh.members[name]
     profile = mesh.profiles[member.role]
     marker = {
@@ -58,7 +58,13 @@ def _prepare(fleet: Fleet, mesh: MeshPlan, name: str) -> Entry:
     }
     one_use_key = keys.public_key(keys.one_use_host_key(keyring.seed, name)) if member.login.provisioned else None
     host = fleet.call(
-        name, "mesh.prepare", within=LONG_SECONDS, marker=marker, needed=profile.packages, one_use_key=one_use_key
+        name,
+        "mesh.prepare",
+        within=LONG_SECONDS,
+        marker=marker,
+        needed=profile.packages,
+        one_use_key=one_use_key,
+        ports=[*profile.free_tcp, *member.claims],
     )
     if host["installed"]:
         progress(name, f"installed {', '.join(host['installed'])}")
@@ -68,4 +74,5 @@ def _prepare(fleet: Fleet, mesh: MeshPlan, name: str) -> Entry:
         public_key=host["public_key"],
         ssh_port=host["ssh_port"],
         shared_link=shared_link(host["links"], shared, profile.shared_link) if shared else None,
+        lingering={use: port for use, port in (before.serving if before else {}).items() if use not in member.serves},
     )

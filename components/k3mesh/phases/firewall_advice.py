@@ -20,6 +20,7 @@ class Traffic:
 
 def _needs(mesh: MeshPlan, profile: Profile, vrrp_peers: Sequence[str]) -> Iterator[Traffic]:
     yield Traffic(protocol="udp", port=mesh.port)
+    yield from (Traffic(protocol="tcp", port=port) for port in profile.public_tcp)
     for port, sources in profile.limited_tcp.items():
         yield from (Traffic(protocol="tcp", port=port, source=source) for source in sources)
     yield from (Traffic(protocol="vrrp", source=peer) for peer in vrrp_peers)

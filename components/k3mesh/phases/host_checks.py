@@ -25,6 +25,7 @@ def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[st
             problems += _untouched(mesh, member, found)
         else:
             problems += _marked(mesh, member, marker, owner)
+        problems += _newly_claimed(member, found)
         peers = [link.address for other, link in links.items() if link and links[name] and other != name]
         if found["firewall"] and (rules := missing_rules(found["firewall"], mesh, mesh.profiles[member.role], peers)):
             problems.append(
@@ -74,6 +75,15 @@ def _untouched(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
             yield f"{protocol.upper()} port {port} is in use. Find its owner with ss -lnp, and stop or move it."
 
 
+def _newly_claimed(member: Member, facts: Facts) -> Iterator[str]:
+    taken_before = (facts["marker"] or {}).get("ports", [])
+    for port in sorted(set(member.claims).difference(taken_before).intersection(facts["listening"]["tcp"])):
+        yield (
+            f"TCP port {port} is in use, and the balancers are to use it. Find its owner with ss -lnp, and stop or "
+            "move it; or change the settings under ingress or forward."
+        )
+
+
 def _marked(mesh: MeshPlan, member: Member, marker: Facts, owner: str) -> Iterator[str]:
     leave_first = "Restore the edit; or remove the host in one pulumi up, and add it back in the next."
     if marker["owner"] != owner:
@@ -92,7 +102,8 @@ def _marked(mesh: MeshPlan, member: Member, marker: Facts, owner: str) -> Iterat
             f"renumbered to {member.mesh_address} in {mesh.cidr}. Restore network.meshCidr, meshAddress or meshBlock."
         )
     elif "fixed" in marker:
-        for path in sorted({*marker["fixed"], *mesh.fixed}):
+        # Older markers name k3s.disable, which may change: every server is updated before another joins.
+        for path in sorted({*marker["fixed"], *mesh.fixed} - {"k3s.disable"}):
             if (was := marker["fixed"].get(path)) != mesh.fixed.get(path):
                 yield f"{path} is fixed at founding, when it was {was or 'not set'}. Restore it, or start anew."
 

@@ -6,7 +6,7 @@ from typing import Any
 from k3mesh.phases.fleet import LONG_SECONDS, Fleet
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.joining import join_url_fault, require_servers, working_join_url
-from k3mesh.phases.kube import Kube, is_ready
+from k3mesh.phases.kube import Kube, is_up
 from k3mesh.phases.observed import Observed
 from k3mesh.phases.report import HostFailure, progress, wait_for
 from k3mesh.phases.transfer import Releases
@@ -32,7 +32,9 @@ class Installer:
         secrets = {"agent-token": tokens.agent_password}
         if node.flags.get("etcd-s3") and tokens.s3_access_key and tokens.s3_secret_key:
             secrets |= {"etcd-s3-access-key": tokens.s3_access_key, "etcd-s3-secret-key": tokens.s3_secret_key}
-        service = k3s_service(self.plan, name, secrets if node.role == "server" else {}, joining)
+        service = k3s_service(
+            self.plan, name, secrets if node.role == "server" else {}, joining, tokens.registry_passwords
+        )
         return {"service": service.model_dump(), "version": self.plan.version, "images": node.airgap_images}
 
     def observe(self, name: str) -> Observed:
@@ -84,7 +86,7 @@ class Installer:
             voters = [member.address for member in seen.members or () if not member.is_learner]
             if node.role == "server" and node.mesh_address not in voters:
                 return "it has not become an etcd voter"
-            return kube.kubelet_silence(name) if is_ready(kube.node(name)) else "its Node is not Ready"
+            return kube.kubelet_silence(name) if is_up(kube.node(name), self.plan.own_cni) else "its Node is not Ready"
 
         if seen := wait_for(obstacle, _HEALTHY_SECONDS):
             raise self._failure(name, f"after {_HEALTHY_SECONDS} s {seen}")

@@ -1,8 +1,11 @@
 """What each phase is told. Jobs are kept in the stack's state, encrypted, so their fields are a stored format."""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
+from k3mesh.plan.addons import AddonPlan
 from k3mesh.plan.balancers import BalancerPlan
+from k3mesh.plan.ingress import IngressPlan
 from k3mesh.plan.k3s import K3sPlan
 from k3mesh.plan.mesh import Login, MeshPlan
 from k3mesh.plan.record import Record, digest
@@ -52,6 +55,7 @@ class Tokens(Record):
     """Empty until the cluster is founded."""
     s3_access_key: str | None = None
     s3_secret_key: str | None = None
+    registry_passwords: dict[str, str] = {}
 
     def token(self, role: str) -> str:
         user, password = ("server", self.server_password) if role == "server" else ("node", self.agent_password)
@@ -76,6 +80,7 @@ class Job(Record):
                 yield from filter(
                     None, (part.server_password, part.agent_password, part.s3_access_key, part.s3_secret_key)
                 )
+                yield from part.registry_passwords.values()
             elif isinstance(part, HetznerApi):
                 yield part.token
 
@@ -106,7 +111,29 @@ class K3sJob(AccessJob):
         return [name for name in self.k3s.named(role) if name in self.access.logins]
 
 
+class HandoverJob(AccessJob):
+    servers: tuple[str, ...]
+    takes_traefik: bool
+    service_lb: bool
+    service_lb_chosen: bool
+    """The stack file says so, and it is no mere default."""
+
+
+class PackagedJob(K3sJob):
+    objects: dict[str, dict[str, Any]]
+    """By their paths in the API."""
+
+
+class IngressJob(BalanceJob, K3sJob):
+    ingress: IngressPlan
+    insists: bool = False
+    """Whatever the user installs is there by now."""
+    over_ssh: bool = False
+
+
 class ClusterJob(MeshJob, BalanceJob, K3sJob):
+    addons: AddonPlan = AddonPlan()
+
     def without(self, dead: Collection[str]) -> "ClusterJob":
         """As if the stack file listed these hosts as offline."""
         offline = {name: self.mesh.members[name].model_copy(update={"offline": True}) for name in dead}

@@ -88,3 +88,10 @@ def message(answer: object) -> str:
 def is_ready(node: Object | None) -> bool:
     conditions = (node or {}).get("status", {}).get("conditions", [])
     return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+
+
+def is_up(node: Object | None, own_cni: bool) -> bool:
+    """Ready, or lacking nothing but the CNI that the user is going to install."""
+    conditions = (node or {}).get("status", {}).get("conditions", [])
+    lacks_cni = any("NetworkPluginNotReady" in condition.get("message", "") for condition in conditions)
+    return is_ready(node) or (own_cni and lacks_cni)

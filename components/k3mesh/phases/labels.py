@@ -7,6 +7,7 @@ from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube, Object
 from k3mesh.phases.report import Failure, Outcome, progress, wait_for
+from k3mesh.plan.ingress import LABEL
 from k3mesh.plan.k3s import K3sNode, K3sPlan
 
 # Lists what k3mesh set, so that it removes only its own.
@@ -56,7 +57,9 @@ def node_patch(node: Object, planned: K3sNode) -> Object | None:
     managed = {"labels": sorted(planned.labels), "taints": sorted(wanted)}
 
     label_changes: dict[str, str | None] = {key: None for key in before["labels"] if key not in planned.labels}
-    label_changes |= {key: value for key, value in planned.labels.items() if labels.get(key) != value}
+    # Only `retire` takes this one off, once the balancers have let go of the node.
+    in_ingress = {LABEL: "true"} if planned.in_ingress else {}
+    label_changes |= {key: value for key, value in (planned.labels | in_ingress).items() if labels.get(key) != value}
     others = [taint for taint in taints if _identity(taint) not in (*before["taints"], *wanted)]
     ours = {_identity(taint): taint.get("value") for taint in taints if taint not in others}
     taints_differ = ours != {identity: taint.get("value") for identity, taint in wanted.items()}

@@ -1,6 +1,6 @@
 """Take out whatever has left the plan: drain, leave etcd, delete the Node, clean the host, then drop the peer."""
 
-from k3mesh.phases import balance, tunnels
+from k3mesh.phases import balance, traffic, tunnels
 from k3mesh.phases.agents import batches
 from k3mesh.phases.cleanup import clean
 from k3mesh.phases.control_plane import ControlPlane
@@ -18,11 +18,14 @@ from k3mesh.spec.problems import abridge
 
 def run(job: ClusterJob) -> Outcome:
     with Fleet(job.access) as fleet:
-        roster = read_roster(fleet)
+        before = read_roster(fleet)
+        roster = traffic.shifted(job, before)
         staying = {name: entry for name, entry in roster.entries.items() if name in job.mesh.members}
         departing = {name: entry.member.role for name, entry in roster.entries.items() if name not in staying}
-        if not departing and not roster.pruning:
+        if not departing and not roster.pruning and roster == before:
             return Outcome()
+        if roster != before:
+            traffic.shift(fleet, job, before)
         _retire_nodes(fleet, job, roster, {name: role for name, role in departing.items() if role in UNITS})
         after = roster.next(entries=staying, pruning=True)
         _retire_balancers(fleet, job, after, [name for name, role in departing.items() if role not in UNITS])

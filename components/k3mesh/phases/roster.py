@@ -12,6 +12,12 @@ class Entry(Record):
     public_key: str
     ssh_port: int
     shared_link: Link | None = None
+    lingering: dict[str, int] = {}
+    """What it used to serve, and serves on until `retire` has moved that traffic."""
+
+    @property
+    def serving(self) -> dict[str, int]:
+        return self.lingering | self.member.serves
 
 
 class Roster(Record):

@@ -33,10 +33,13 @@ def push(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:
     public_keys = {name: entry.public_key for name, entry in roster.entries.items()}
 
     def apply(name: str) -> None:
+        entry = roster.entries[name]
         changed = fleet.call(
             name,
             "mesh.apply",
-            firewall=firewall(mesh, mesh.profiles[members[name].role], roster.entries[name].ssh_port).model_dump(),
+            firewall=firewall(
+                mesh, mesh.profiles[members[name].role], entry.ssh_port, entry.serving.values()
+            ).model_dump(),
             tunnel=wireguard.tunnel(name, mesh, members, paths, public_keys).model_dump(),
             watch=wireguard.tunnel_watch(node_sources()).model_dump(),
             link=INTERFACE,

@@ -8,15 +8,18 @@ from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.installer import observe
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.joining import unreachable_server, working_join_url
-from k3mesh.phases.kube import Kube, is_ready
+from k3mesh.phases.kube import Kube, is_up
 from k3mesh.phases.observed import expiry
 from k3mesh.phases.report import Failure, HostFailure, Outcome, progress, wait_for
 from k3mesh.phases.roster import read_roster
+from k3mesh.plan.addons import AddonPlan
 from k3mesh.plan.k3s import API_PORT
+from k3mesh.render.packaged import COREDNS
 from k3mesh.spec.problems import abridge
 
 # Tunnels and health checks need a moment after a restart.
 _SETTLE_SECONDS = 40
+_FIRST_CONTACT_SECONDS = 10
 
 
 class Verified(Outcome):
@@ -30,7 +33,8 @@ def run(job: ClusterJob) -> Verified:
     with Fleet(job.access) as fleet:
         tunnels.prove(fleet, job.mesh.with_addresses(job.access.resolved))
         progress("mesh", "every pair exchanges full-size packets")
-        _nodes_are_ready(Kube(fleet, servers), nodes)
+        kube = Kube(fleet, servers)
+        _nodes_are_ready(kube, nodes, job.k3s.own_cni)
         roster, balancers = read_roster(fleet), balance.online(job)
         fleet.each(balancers, lambda name: balance.await_backends(fleet, job.balancers, roster, name, servers))
         balance.await_holder(fleet, job.balancers, roster, balancers)
@@ -39,18 +43,29 @@ def run(job: ClusterJob) -> Verified:
         fleet.each(servers, lambda name: _kubelets_answer(fleet, job, name, nodes))
         fleet.each(nodes, lambda name: working_join_url(fleet, name, job.k3s.nodes[name].join_urls, job.tokens))
         progress("endpoint", "every node verifies TLS at its join address")
+        _packaged_parts_exist(kube, job.addons)
     first_expiry = min(expiry(certificate) for node in seen.values() for certificate in node.certificates)
     return Verified(first_expiry=first_expiry, notes=_from_this_machine(job))
 
 
-def _nodes_are_ready(kube: Kube, nodes: list[str]) -> None:
+def _nodes_are_ready(kube: Kube, nodes: list[str], own_cni: bool) -> None:
     def not_ready() -> str | None:
         registered = kube.nodes()
-        return abridge(name for name in nodes if not is_ready(registered.get(name))) or None
+        return abridge(name for name in nodes if not is_up(registered.get(name), own_cni)) or None
 
     if names := wait_for(not_ready, _SETTLE_SECONDS):
         raise Failure(
             f"Not Ready after {_SETTLE_SECONDS} s: {names}. Change reconcile to repair, or list it in offline."
+        )
+
+
+def _packaged_parts_exist(kube: Kube, addons: AddonPlan) -> None:
+    """k3s makes them a moment after its first start, and they are about to be patched."""
+    paths = [*(["/apis/helm.cattle.io/v1"] if addons.charts else []), *([COREDNS] if addons.dns_replicas else [])]
+    if missing := wait_for(lambda: next((path for path in paths if kube.get(path) is None), None), _SETTLE_SECONDS):
+        raise Failure(
+            f"After {_SETTLE_SECONDS} s the API has no {missing}, which k3s ships. "
+            "If you removed it on purpose, list it in k3s.disable; otherwise restart k3s on a server."
         )
 
 
@@ -86,11 +101,18 @@ def _kubelets_answer(fleet: Fleet, job: ClusterJob, server: str, nodes: list[str
 
 
 def _from_this_machine(job: ClusterJob) -> tuple[str, ...]:
-    """Not a failure: an operator who comes through a jump host need not reach the API."""
+    """An operator who comes through a jump host need not reach the API, unless Pulumi is about to use it."""
     url = job.k3s.endpoint.url
+    if job.addons.needs_api:
+        wait_for(lambda: (probe.join_url(url, job.tokens.ca_hash) or {}).get("detail"), _FIRST_CONTACT_SECONDS)
     fault = probe.join_url(url, job.tokens.ca_hash)
     if fault and fault["kind"] == "certificate":
         raise Failure(f"The certificate at {url} is not valid for that address: {fault['detail']}")
+    if fault and job.addons.needs_api:
+        raise Failure(
+            f"The cluster works, but this machine cannot use {url} ({fault['detail']}) to set up what runs in it. "
+            "Give this machine a route and a place in adminCidrs, or set applyOverSsh: true."
+        )
     if fault:
         return (
             f"This machine cannot use {url} ({fault['detail']}). kubectl needs a route, and a place in adminCidrs.",

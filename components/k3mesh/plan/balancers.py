@@ -1,8 +1,10 @@
 """What the BalancerPair component is told: hosts, ports, backends and a health check."""
 
+from collections.abc import Sequence
 from ipaddress import ip_interface
 
 from k3mesh.plan.addresses import election_token
+from k3mesh.plan.forwarding import Forward, PlainCheck
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.plan.nodes import Provisioned
@@ -13,15 +15,23 @@ from k3mesh.spec import ClusterSpec
 class Frontend(Record):
     name: str
     port: int
-    backend_role: str
-    """Departing mesh members of this role stay backends until they are retired."""
+    backend_role: str = ""
+    """Departing mesh members of this role stay backends until they are retired. Without it, those that served it do."""
     backend_port: int
     backends: dict[str, str]
     """Mesh address by name."""
-    quick_check: str
+    quick_check: str | None = None
     """An HTTPS path, asked often. A backend that fails it loses its sessions."""
-    thorough_check: str
+    thorough_check: str | None = None
     """An HTTPS path, asked patiently. It only steers new connections, and only while some backend passes it."""
+    plain_check: PlainCheck | None = None
+    """Used where there is no `quick_check`. With neither, a backend is up if it accepts a connection."""
+    proxy_protocol: bool = False
+
+    @property
+    def group(self) -> str:
+        """What its departing backends are listed under."""
+        return self.backend_role or self.name
 
 
 class SharedSegment(Record):
@@ -58,7 +68,9 @@ class BalancerPlan(Record):
         return dict.fromkeys(self.balancers, digest(self))
 
 
-def plan_balancers(spec: ClusterSpec, mesh: MeshPlan, provisioned: Provisioned | None) -> BalancerPlan:
+def plan_balancers(
+    spec: ClusterSpec, mesh: MeshPlan, provisioned: Provisioned | None, forwards: Sequence[Forward]
+) -> BalancerPlan:
     def mesh_addresses_of(role: str) -> dict[str, str]:
         return {name: member.mesh_address for name, member in mesh.members.items() if member.role == role}
 
@@ -81,11 +93,22 @@ def plan_balancers(spec: ClusterSpec, mesh: MeshPlan, provisioned: Provisioned |
         quick_check="/readyz?exclude=etcd&exclude=etcd-readiness",
         thorough_check="/readyz",
     )
+    others = (
+        Frontend(
+            name=forward.name,
+            port=forward.port,
+            backend_port=forward.node_port,
+            backends={name: mesh.members[name].mesh_address for name in forward.nodes},
+            plain_check=forward.check,
+            proxy_protocol=forward.proxy_protocol,
+        )
+        for forward in forwards
+    )
     router_id = endpoint.router_id or (int(ip_interface(endpoint.vip).ip) % 255 + 1 if endpoint.vip else 1)
     return BalancerPlan(
         role="balancer",
         balancers=balancers,
-        frontends=(api,),
+        frontends=(api, *others),
         router_id=router_id,
         failover=failover,
         reconcile=spec.reconcile,

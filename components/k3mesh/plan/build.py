@@ -1,17 +1,27 @@
 """The whole procedure from a spec to a Plan, in order."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from k3mesh.plan.addons import AddonPlan, plan_addons
 from k3mesh.plan.addresses import mesh_addresses
 from k3mesh.plan.balancers import BalancerPlan, plan_balancers
 from k3mesh.plan.cautions import cautions
-from k3mesh.plan.checks import layout_problems, ranges
+from k3mesh.plan.checks import layout_problems, ranges, registry_problems
 from k3mesh.plan.endpoint import Endpoint, as_cidr, join_urls, plan_endpoint, sources
-from k3mesh.plan.flags import merged, read_flags
+from k3mesh.plan.flags import Flags, merged, read_flags
+from k3mesh.plan.forwarding import Forward, claimed_ports, further_forwards, port_clashes, served_ports
 from k3mesh.plan.hetzner import HetznerPlan, hetzner_problems, plan_hetzner
+from k3mesh.plan.ingress import (
+    IngressPlan,
+    choose,
+    disabled_parts,
+    ingress_problems,
+    plan_ingress,
+    traefik_obstacle,
+)
 from k3mesh.plan.k3s import K3sPlan, fixed_settings, plan_node
 from k3mesh.plan.mesh import Login, Member, MeshPlan
 from k3mesh.plan.nodes import Node, Provisioned, expand, setting_paths
@@ -39,6 +49,16 @@ class Plan:
     hetzner: HetznerPlan | None
     api_sources: tuple[str, ...]
     """Who may reach the API at the floating address."""
+    ingress: IngressPlan | None
+    forwards: tuple[Forward, ...]
+    """Every port of the floating address but the API's."""
+    addons: AddonPlan
+    no_ingress_since: str | None
+    """What rules out the default ingress of a stack file that asks for none in particular."""
+
+    @property
+    def over_ssh(self) -> bool:
+        return self.addons.over_ssh
 
     @property
     def endpoint(self) -> Endpoint:
@@ -50,7 +70,7 @@ class Plan:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return list(cautions(self.spec, self.nodes, self.paths, self.hetzner))
+        return list(cautions(self.spec, self.nodes, self.paths, self.hetzner, self.no_ingress_since))
 
 
 def plan_settings(written: object, earlier: Iterable[Problem] = ()) -> Plan:
@@ -97,11 +117,22 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     cluster_flags = read_flags(spec.k3s, "k3s", None, problems)
     if spec.backups.s3 and cluster_flags.get("etcd-disable-snapshots"):
         problems.append(Problem("k3s.etcd-disable-snapshots", "makes k3s ignore backups.s3. Remove one of them."))
+
+    wanted = choose(spec, nodes, cluster_flags)
+    ingress = plan_ingress(spec, wanted, nodes, endpoint)
+    forwards = (*(ingress.forwards if ingress else ()), *further_forwards(spec, nodes, problems))
+    problems += [*ingress_problems(spec, nodes, cluster_flags), *port_clashes(spec, nodes, forwards)]
+    turned_off: Flags = {"disable": parts} if (parts := disabled_parts(spec, wanted, cluster_flags)) else {}
+    ingress_nodes = set(ingress.nodes if ingress else ())
+
     pool_flags = {
-        name: merged(pool.role, cluster_flags, read_flags(pool.k3s, f"pools.{name}.k3s", pool.role, problems))
+        name: merged(
+            pool.role, cluster_flags, turned_off, read_flags(pool.k3s, f"pools.{name}.k3s", pool.role, problems)
+        )
         for name, pool in spec.pools.items()
         if pool.role != "balancer"
     }
+    problems += registry_problems(spec, pool_flags.values())
     k3s = K3sPlan(
         name=spec.name,
         version=spec.version,
@@ -116,6 +147,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
                 endpoint,
                 join_urls(endpoint, known_sources[node.name]),
                 pool_flags[node.pool_name],
+                node.name in ingress_nodes,
             )
             for node in nodes
             if node.role != "balancer"
@@ -124,13 +156,15 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         max_unavailable=spec.max_unavailable,
         drain_timeout=spec.drain_timeout,
         reconcile=spec.reconcile,
+        own_cni=spec.cni == "none",
+        registries=spec.registries,
     )
     mesh = MeshPlan(
         cidr=spec.network.mesh_cidr,
         mtu=spec.network.mtu,
         port=spec.network.port,
-        members={node.name: _member(node, addresses[node.name], spec) for node in nodes},
-        profiles=plan_profiles(spec, cluster_flags, api_sources),
+        members={node.name: _member(node, addresses[node.name], spec, forwards) for node in nodes},
+        profiles=plan_profiles(spec, cluster_flags, api_sources, forwards),
         inner_ranges={path: cidr for path, cidr in ranges(spec).items() if path != "network.meshCidr"},
         fixed=k3s.fixed,
         reconcile=spec.reconcile,
@@ -138,8 +172,19 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     problems += path_problems(mesh)
     if problems:
         raise Refusal(problems)
-    hetzner = plan_hetzner(spec, nodes, collapsed(spec.admin_cidrs))
-    return Plan(spec, nodes, mesh, plan_balancers(spec, mesh, provisioned), k3s, hetzner, api_sources)
+    return Plan(
+        spec=spec,
+        nodes=nodes,
+        mesh=mesh,
+        balancers=plan_balancers(spec, mesh, provisioned, forwards),
+        k3s=k3s,
+        hetzner=plan_hetzner(spec, nodes, collapsed(spec.admin_cidrs), tuple(forward.port for forward in forwards)),
+        api_sources=api_sources,
+        ingress=ingress,
+        forwards=forwards,
+        addons=plan_addons(spec, nodes, cluster_flags, ingress),
+        no_ingress_since=None if wanted else traefik_obstacle(spec, nodes, cluster_flags),
+    )
 
 
 def path_problems(mesh: MeshPlan) -> list[Problem]:
@@ -152,7 +197,7 @@ def path_problems(mesh: MeshPlan) -> list[Problem]:
     return problems
 
 
-def _member(node: Node, mesh_address: str, spec: ClusterSpec) -> Member:
+def _member(node: Node, mesh_address: str, spec: ClusterSpec, forwards: Sequence[Forward]) -> Member:
     login = Login(
         address=node.addresses[0],
         user=node.detail("user") if node.host else "root",
@@ -173,4 +218,6 @@ def _member(node: Node, mesh_address: str, spec: ClusterSpec) -> Member:
         site_address=node.detail("site_address"),
         nat=bool(node.detail("nat")),
         offline=node.name in spec.offline,
+        serves=served_ports(node, forwards),
+        claims=claimed_ports(node, forwards),
     )

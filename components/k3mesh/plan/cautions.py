@@ -10,7 +10,9 @@ from k3mesh.spec import ClusterSpec, HetznerSpec
 from k3mesh.spec.problems import abridge
 
 
-def cautions(spec: ClusterSpec, nodes: list[Node], paths: Paths, hetzner: HetznerPlan | None) -> Iterator[str]:
+def cautions(
+    spec: ClusterSpec, nodes: list[Node], paths: Paths, hetzner: HetznerPlan | None, no_ingress_since: str | None
+) -> Iterator[str]:
     servers = sum(node.role == "server" for node in nodes)
     if servers == 1:
         yield "A single server: the API and the cluster's data will not survive its loss. Use 3."
@@ -25,6 +27,11 @@ def cautions(spec: ClusterSpec, nodes: list[Node], paths: Paths, hetzner: Hetzne
         yield "adminCidrs is empty, so the API answers only the cluster's own hosts. Add your address to use kubectl."
     if everyone := [cidr for cidr in spec.admin_cidrs if ip_network(cidr).prefixlen == 0]:
         yield f"adminCidrs holds {everyone[0]}, which opens the API to everyone."
+    if no_ingress_since:
+        yield (
+            f"Ports 80 and 443 are not forwarded, since {no_ingress_since}, and k3s's Traefik and ServiceLB are left "
+            "alone. Change that, or set ingress: own or ingress: false."
+        )
     for relay, pairs in sorted(paths.relayed_pairs().items()):
         listed = abridge(map(" <-> ".join, pairs))
         yield f"{relay} is the relay for pairs with no direct path, which are cut off while it is down: {listed}."

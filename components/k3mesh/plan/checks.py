@@ -1,11 +1,12 @@
 """Layouts that cannot work, each with its key path and cure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from ipaddress import ip_interface, ip_network
 from itertools import combinations
 
 from pydantic.alias_generators import to_camel
 
+from k3mesh.plan.flags import Flags
 from k3mesh.plan.nodes import PENDING, Node, setting_paths
 from k3mesh.plan.profiles import VXLAN_PORT
 from k3mesh.spec import ClusterSpec, Pool, Problem
@@ -33,6 +34,19 @@ def layout_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     yield from _duplicates(nodes)
     yield from _range_problems(spec, nodes)
     yield from _endpoint_problems(spec, nodes)
+
+
+def registry_problems(spec: ClusterSpec, pool_flags: Iterable[Flags]) -> Iterator[Problem]:
+    if spec.registries is None:
+        return
+    if any("private-registry" in flags for flags in pool_flags):
+        yield Problem("registries", "would be ignored, since the k3s flag private-registry is set. Remove one of them.")
+    for registry, config in spec.registries.configs.items():
+        path, tls = f"registries.configs.{registry}.tls", config.tls
+        if tls and tls.ca and tls.ca_file:
+            yield Problem(path, "has both ca and caFile. Keep one.")
+        if tls and bool(tls.cert_file) != bool(tls.key_file):
+            yield Problem(path, "has only one of certFile and keyFile. Give both.", about_absence=True)
 
 
 def _given(pool: Pool, *fields: str) -> list[str]:

@@ -44,6 +44,8 @@ class HetznerPlan(Record):
     admin_cidrs: tuple[str, ...]
     mesh_port: int
     api_port: int
+    forwarded_ports: tuple[int, ...] = ()
+    """Open to all here. The balancers themselves filter those that have `allowCidrs`."""
 
     def node_rules(self) -> list[Rule]:
         return [
@@ -54,7 +56,8 @@ class HetznerPlan(Record):
         ]
 
     def balancer_rules(self, api_sources: tuple[str, ...]) -> list[Rule]:
-        rules = self.node_rules()
+        forwarded = (rule for port in self.forwarded_ports for rule in _rules("Forwarded", str(port), ANYWHERE))
+        rules = [*self.node_rules(), *forwarded]
         room = SOURCES_PER_FIREWALL - sum(len(rule.sources) for rule in rules)
         if len(api_sources) > room:
             return [*rules, *_rules("API, filtered on the host", str(self.api_port), ANYWHERE)]
@@ -68,7 +71,9 @@ def _rules(description: str, port: str, sources: tuple[str, ...]) -> Iterator[Ru
         )
 
 
-def plan_hetzner(spec: ClusterSpec, nodes: list[Node], admin_cidrs: tuple[str, ...]) -> HetznerPlan | None:
+def plan_hetzner(
+    spec: ClusterSpec, nodes: list[Node], admin_cidrs: tuple[str, ...], forwarded_ports: tuple[int, ...]
+) -> HetznerPlan | None:
     ours = [node for node in nodes if not node.host]
     if not ours:
         return None
@@ -95,6 +100,7 @@ def plan_hetzner(spec: ClusterSpec, nodes: list[Node], admin_cidrs: tuple[str, .
         admin_cidrs=admin_cidrs,
         mesh_port=spec.network.port,
         api_port=spec.endpoint.port,
+        forwarded_ports=forwarded_ports,
     )
 
 

@@ -5,7 +5,7 @@ from k3mesh.plan.flags import MUST_MATCH, Flags, merged
 from k3mesh.plan.mesh import INTERFACE
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record, digest
-from k3mesh.spec import ClusterSpec
+from k3mesh.spec import ClusterSpec, Registries
 
 API_PORT = 6443
 AUTHENTICATION_CONFIG = "/etc/rancher/k3s/k3mesh-authentication.yaml"
@@ -19,6 +19,7 @@ class K3sNode(Record):
     airgap_images: bool = False
     labels: dict[str, str] = {}
     taints: tuple[str, ...] = ()
+    in_ingress: bool = False
 
 
 class K3sPlan(Record):
@@ -33,6 +34,8 @@ class K3sPlan(Record):
     max_unavailable: int = 1
     drain_timeout: int = 300
     reconcile: int = 0
+    own_cni: bool = False
+    registries: Registries | None = None
 
     def named(self, role: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role == role]
@@ -40,23 +43,29 @@ class K3sPlan(Record):
     def narrowed(self, *roles: str) -> "K3sPlan":
         """Only what installing these roles depends on, so that other edits do not run their phase."""
         nodes = {
-            name: node.model_copy(update={"labels": {}}) for name, node in self.nodes.items() if node.role in roles
+            name: node.model_copy(update={"labels": {}, "in_ingress": False})
+            for name, node in self.nodes.items()
+            if node.role in roles
         }
         return self.model_copy(update={"nodes": nodes, "drain_timeout": 300})
 
     def digests(self, role: str) -> dict[str, str]:
-        return {name: digest(self.nodes[name], self.version) for name in self.named(role)}
+        registries = [self.registries.model_dump_json()] if self.registries else []
+        return {name: digest(self.nodes[name], self.version, *registries) for name in self.named(role)}
 
 
 def plan_node(
-    spec: ClusterSpec, node: Node, mesh_address: str, endpoint: Endpoint, urls: tuple[str, ...], users_flags: Flags
+    spec: ClusterSpec,
+    node: Node,
+    mesh_address: str,
+    endpoint: Endpoint,
+    urls: tuple[str, ...],
+    users_flags: Flags,
+    in_ingress: bool,
 ) -> K3sNode:
     ours: Flags = {"node-name": node.name, "node-ip": [mesh_address], "flannel-iface": INTERFACE}
     if node.role == "server":
         ours |= _server_flags(spec, mesh_address, endpoint)
-    # A taint is known by its key and effect, so a host's replaces its pool's.
-    written = (*node.pool.taints, *(node.detail("taints") or ()))
-    taints = {(taint.partition("=")[0].partition(":")[0], taint.rpartition(":")[2]): taint for taint in written}
     return K3sNode(
         role=node.role,
         mesh_address=mesh_address,
@@ -64,7 +73,8 @@ def plan_node(
         flags=dict(sorted(merged(node.role, ours, users_flags).items())),
         airgap_images=spec.airgap_images if node.pool.airgap_images is None else node.pool.airgap_images,
         labels=dict(sorted((node.pool.labels | (node.detail("labels") or {})).items())),
-        taints=tuple(sorted(taints.values())),
+        taints=node.taints,
+        in_ingress=in_ingress,
     )
 
 
@@ -79,6 +89,8 @@ def _server_flags(spec: ClusterSpec, mesh_address: str, endpoint: Endpoint) -> F
         "etcd-snapshot-schedule-cron": spec.backups.schedule,
         "etcd-snapshot-retention": spec.backups.retention,
     }
+    if spec.cni == "none":
+        flags |= {"flannel-backend": "none", "disable-network-policy": True}
     if s3 := spec.backups.s3:
         flags["etcd-s3"] = True
         flags |= {f"etcd-s3-{key}": value for key, value in s3.model_dump(exclude_none=True).items()}
@@ -96,7 +108,6 @@ def fixed_settings(spec: ClusterSpec, cluster_flags: Flags) -> dict[str, str]:
     for flag in MUST_MATCH:
         if value := cluster_flags.get(flag):
             fixed[f"k3s.{flag}"] = ",".join(value) if isinstance(value, list) else str(value).lower()
-    disabled = cluster_flags.get("disable")
-    if isinstance(disabled, list) and "servicelb" in disabled:
-        fixed["k3s.disable"] = "servicelb"
+    if spec.cni != "flannel":
+        fixed["cni"] = spec.cni
     return fixed

@@ -31,6 +31,10 @@ class Member(Record):
     site_address: str | None = None
     nat: bool = False
     offline: bool = False
+    serves: dict[str, int] = {}
+    """Its TCP ports that answer only on the mesh, by the name of the balancers' frontend or check that uses each."""
+    claims: tuple[int, ...] = ()
+    """TCP ports that must be free when it first takes them, even if it joined long before."""
 
 
 class Profile(Record):
@@ -53,6 +57,7 @@ class Profile(Record):
     private_udp: tuple[str, ...] = ()
     limited_tcp: dict[int, tuple[str, ...]] = {}
     """Ports that answer on the mesh and to these sources."""
+    public_tcp: tuple[int, ...] = ()
     inner_links: tuple[str, ...] = ()
     """Name patterns of the host's own virtual links, such as those of pods."""
     shared_address: str | None = None

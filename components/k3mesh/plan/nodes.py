@@ -62,6 +62,17 @@ class Node:
             value = getattr(self.pool, field)
         return None if is_deferred(value) else value
 
+    @property
+    def taints(self) -> tuple[str, ...]:
+        """A taint is known by its key and effect, so a host's replaces its pool's."""
+        written = (*self.pool.taints, *(self.detail("taints") or ()))
+        return tuple(sorted({(_taint_key(taint), taint.rpartition(":")[2]): taint for taint in written}.values()))
+
+    @property
+    def repelling_taints(self) -> set[str]:
+        """The keys of those that keep pods away."""
+        return {_taint_key(taint) for taint in self.taints if not taint.endswith(":PreferNoSchedule")}
+
     @cached_property
     def ips(self) -> list[IpAddress]:
         return [ip for ip in map(literal, self.addresses) if ip]
@@ -71,6 +82,10 @@ class Node:
         """With the address that it has inside its site."""
         inside = literal(self.detail("site_address") or "")
         return [*self.ips, inside] if inside and inside not in self.ips else self.ips
+
+
+def _taint_key(taint: str) -> str:
+    return taint.partition("=")[0].partition(":")[0]
 
 
 def expand(spec: ClusterSpec, provisioned: Provisioned | None) -> list[Node]:

@@ -28,14 +28,19 @@ WantedBy=multi-user.target nftables.service
 """
 
 
-def firewall(mesh: MeshPlan, profile: Profile, ssh_port: int) -> Service:
+def firewall(mesh: MeshPlan, profile: Profile, ssh_port: int, served: Iterable[int] = ()) -> Service:
+    """`served` are the host's own further ports that answer only on the mesh."""
+    profile = profile.model_copy(update={"private_tcp": (*profile.private_tcp, *map(str, sorted(set(served))))})
     rules = File(path=RULES, content=ruleset(mesh, profile, ssh_port), effect="reload", check=("nft", "-c", "-f"))
     return Service(unit=FIREWALL_UNIT, files=(rules, unit_file(FIREWALL_UNIT, _UNIT)), always_reload=True)
 
 
 def ruleset(mesh: MeshPlan, profile: Profile, ssh_port: int) -> str:
     inner = _set((mesh.cidr, *mesh.inner_ranges.values()))
-    trusted = _set(f'"{link}"' for link in ("lo", INTERFACE, *profile.inner_links))
+    links = [f'"{link}"' for link in ("lo", INTERFACE, *profile.inner_links)]
+    trusted = _set(link for link in links if "*" not in link)
+    # Older nft takes no wildcard inside a set.
+    pattern_rules = "".join(f"\n        iifname {link} accept" for link in links if "*" in link)
     port_rules = "".join(f"\n        {rule}" for rule in _port_rules(profile))
     # Hosts that run no pods forward only as relays, from the mesh into the mesh.
     forward_rule = "" if profile.inner_links else f'\n        iifname "{INTERFACE}" oifname != "{INTERFACE}" drop'
@@ -47,7 +52,7 @@ table inet k3mesh {{
     # Before destination NAT, which would carry NodePorts past an input chain.
     chain arriving {{
         type filter hook prerouting priority mangle; policy accept;
-        iifname {trusted} accept
+        iifname {trusted} accept{pattern_rules}
         ct direction reply accept
         ip daddr {inner} drop
         fib daddr type local jump to_this_host

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from k3mesh.plan.flag_table import FLAGS
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, K3sPlan
+from k3mesh.render.registries import registry_files
 from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, unit_file
 from k3mesh.spec.kubernetes_values import Version
 
@@ -31,7 +32,13 @@ def config_text(role: str, flags: Flags) -> str:
     return HEADER + "".join(f"{flag}: {json.dumps(value, ensure_ascii=False)}\n" for flag, value in flags.items())
 
 
-def k3s_service(plan: K3sPlan, name: str, secret_flags: Mapping[str, str], joining: Flags) -> Service:
+def k3s_service(
+    plan: K3sPlan,
+    name: str,
+    secret_flags: Mapping[str, str],
+    joining: Flags,
+    registry_passwords: Mapping[str, str] | None = None,
+) -> Service:
     """`joining` holds the flags that matter only when a node first starts; changing them restarts nothing."""
     node = plan.nodes[name]
     if node.taints:
@@ -45,6 +52,8 @@ def k3s_service(plan: K3sPlan, name: str, secret_flags: Mapping[str, str], joini
     ]
     if node.role == "server":
         files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))
+    if plan.registries:
+        files += registry_files(plan.registries, registry_passwords or {})
     return Service(unit=UNITS[node.role], files=tuple(files))
 
 

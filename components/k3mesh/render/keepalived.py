@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from ipaddress import ip_interface
 
 from k3mesh.plan.balancers import BalancerPlan, HetznerFailover, SharedSegment
+from k3mesh.plan.forwarding import METRICS_PORT
 from k3mesh.plan.links import Link
 from k3mesh.plan.mesh import INTERFACE
 from k3mesh.render import haproxy
@@ -113,6 +114,7 @@ def balancer_watch(
     settings: dict[str, object] = {
         "socket": haproxy.SOCKET,
         "backend": f"{plan.frontends[0].name}_ready",
+        "serving_urls": [f"http://{peer}:{METRICS_PORT}{haproxy.SERVING_PATH}" for peer in plan.balancers.values()],
         "link": INTERFACE,
         "unfit_flag": UNFIT_FLAG,
         "holder_address": holder_address,

@@ -2,21 +2,26 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import pulumi
+import pulumi_kubernetes as k8s
 from pulumi import Input, Output, ResourceOptions
 
-from k3mesh.phases.jobs import ClusterJob, Job
+from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Job, K3sJob
 from k3mesh.phases.report import Outcome
 from k3mesh.phases.secrets import Generated
 from k3mesh.phases.verify import Verified
 from k3mesh.plan import Plan, Provisioned, build_plan, plan_settings
+from k3mesh.plan.ingress import IngressPlan, listed
 from k3mesh.resources import phase
+from k3mesh.resources.addons import Addons, provider
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
 from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
 from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli
+from k3mesh.resources.ingress import Ingress, IngressArgs
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
 from k3mesh.spec import ClusterSpec, Refusal
@@ -39,6 +44,7 @@ class Cluster(pulumi.ComponentResource):
     kubeconfig: Output[str]
     server_token: Output[str]
     agent_token: Output[str]
+    ingress: Ingress | None
 
     def __init__(
         self,
@@ -53,9 +59,10 @@ class Cluster(pulumi.ComponentResource):
         credentials = credentials or Credentials()
         outline = _outline(spec, credentials)
         super().__init__("k3mesh:index:Cluster", name, None, opts)
+        self._prefix = name
         for warning in (*outline.warnings, *credentials.unused(outline)):
             pulumi.log.warn(warning, self)
-        child, supplied = ResourceOptions(parent=self), credentials.checked()
+        child, supplied = ResourceOptions(parent=self), credentials.checked(outline)
 
         generated = phase.once(self, name, "secrets", supplied.apply(lambda _: Job()), Generated).outcome
         keyring = Output.all(supplied, generated).apply(lambda both: both[0].keyring(both[1]))
@@ -79,7 +86,7 @@ class Cluster(pulumi.ComponentResource):
         balancer_plan = plan.apply(lambda plan: plan.balancers)
         failover = supplied.apply(Supplied.hetzner) if outline.hetzner and outline.hetzner.floating_ip_types else None
 
-        mesh = Mesh(f"{name}-mesh", MeshArgs(mesh_plan, keyring), child)
+        mesh = Mesh(f"{name}-mesh", MeshArgs(mesh_plan, keyring, gate=partial(self._hand_over, outline)), child)
         balancers = BalancerPair(f"{name}-balancers", BalancerPairArgs(mesh, balancer_plan, failover), child)
         servers = K3sServers(f"{name}-servers", K3sServersArgs(mesh, balancers, k3s_plan, tokens), child)
         agents = K3sAgents(f"{name}-agents", K3sAgentsArgs(mesh, servers, k3s_plan), child)
@@ -91,7 +98,7 @@ class Cluster(pulumi.ComponentResource):
             hetzner=failover,
             k3s=k3s_plan,
             tokens=servers.tokens,
-        ).apply(lambda parts: ClusterJob(**parts))
+        ).apply(lambda parts: ClusterJob(**parts, addons=outline.addons))
         # Up to date even when the servers' phase fails, which is when `k3mesh restore` needs it.
         phase.stored(self, f"{name}-record", job)
         earlier = [mesh.connected, balancers.balanced, servers.converged, agents.converged, agents.labelled]
@@ -111,7 +118,25 @@ class Cluster(pulumi.ComponentResource):
         )
         self.server_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("server")))
         self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
+
+        addons = Addons(name, self, outline.addons, self.kubeconfig, job.apply(_through_servers), verified)
+        addons.spread_dns()
+        self.ingress = None
+        if outline.ingress:
+            resolved = plan.apply(lambda plan: cast(IngressPlan, plan.ingress))
+            ingress = IngressArgs(addons, outline.ingress, resolved, job, outline.k3s.version)
+            self.ingress = Ingress(f"{name}-ingress", ingress, child)
         self.register_outputs({})
+
+    @cached_property
+    def provider(self) -> k8s.Provider:
+        """A Kubernetes provider for your own resources. Prefer `resource_options`, which carries it."""
+        return provider(f"{self._prefix}-kubernetes", self, self.kubeconfig)
+
+    @property
+    def resource_options(self) -> ResourceOptions:
+        """For your own Kubernetes resources. They go with the cluster, so `pulumi destroy` needs no live API."""
+        return ResourceOptions(provider=self.provider, deleted_with=self)
 
     def outputs(self) -> dict[str, Output[Any]]:
         """The stack outputs by their names, ready for `pulumi.export`."""
@@ -124,6 +149,19 @@ class Cluster(pulumi.ComponentResource):
             "serverToken": self.server_token,
             "agentToken": self.agent_token,
         }
+
+    def _hand_over(self, plan: Plan, access: Output[Access]) -> pulumi.Resource:
+        servers = plan.k3s.named("server")
+        job = access.apply(
+            lambda access: HandoverJob(
+                access=access.narrowed(servers),
+                servers=tuple(servers),
+                takes_traefik=plan.ingress is not None and plan.ingress.controller == "traefik",
+                service_lb="servicelb" not in listed(plan.k3s.nodes[servers[0]].flags, "disable"),
+                service_lb_chosen=plan.spec.service_lb is not None,
+            )
+        )
+        return phase.repeating(self, self._prefix, "handover", job, Outcome).command
 
     def _warn_of(self, expiry: datetime) -> None:
         if expiry - datetime.now(UTC) < _WARN_OF_EXPIRY:
@@ -150,6 +188,12 @@ def _plan(spec: Output[ClusterSpec], provisioned: Input[Provisioned] | None) -> 
             refuse(refusal)
 
     return Output.all(spec, provisioned).apply(build)
+
+
+def _through_servers(job: ClusterJob) -> K3sJob:
+    return K3sJob(
+        access=job.access.narrowed(job.k3s.named("server")), k3s=job.k3s.narrowed("server"), tokens=job.tokens
+    )
 
 
 def _node_table(plan: Plan) -> dict[str, dict[str, str]]:

@@ -1,6 +1,7 @@
 """The secrets that a user may supply, and how they combine with those that k3mesh makes."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -13,6 +14,7 @@ from k3mesh.plan import Plan
 from k3mesh.plan.record import digest
 from k3mesh.resources.engine import refuse
 from k3mesh.spec import Problem, Refusal
+from k3mesh.spec.stack_file import from_config_value
 
 _SET = "Set it with: pulumi config set --secret"
 
@@ -31,6 +33,8 @@ class Credentials:
     s3_secret_key: Input[str] | None = None
     hcloud_token: Input[str] | None = None
     hcloud_endpoint: Input[str] | None = None
+    registry_passwords: Input[Mapping[str, Input[str]]] | Input[str] | None = None
+    """By registry, as a mapping or as JSON."""
 
     def missing(self, plan: Plan) -> list[Problem]:
         problems = []
@@ -46,9 +50,9 @@ class Credentials:
             return []
         return ["s3AccessKey and s3SecretKey have no effect without backups.s3: no snapshot is uploaded."]
 
-    def checked(self) -> Output["Supplied"]:
+    def checked(self, plan: Plan) -> Output["Supplied"]:
         given = Output.all(**{field.name: getattr(self, field.name) for field in fields(self)})
-        return Output.secret(given.apply(_check))
+        return Output.secret(given.apply(lambda given: _check(given, plan)))
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Supplied:
     """Credentials once they are known and found sound."""
 
     values: dict[str, str]
+    registry_passwords: dict[str, str]
 
     def tokens(self, generated: Generated) -> Tokens:
         return Tokens(
@@ -63,6 +68,7 @@ class Supplied:
             agent_password=self.values.get("agent_token", generated.agent_password),
             s3_access_key=self.values.get("s3_access_key"),
             s3_secret_key=self.values.get("s3_secret_key"),
+            registry_passwords=self.registry_passwords,
         )
 
     def keyring(self, generated: Generated) -> Keyring:
@@ -78,9 +84,31 @@ class Supplied:
         return HetznerApi(token=self.values["hcloud_token"], endpoint=self.values.get("hcloud_endpoint", HETZNER_API))
 
 
-def _check(given: dict[str, Any]) -> Supplied:
+def _registry_passwords(given: object, plan: Plan, problems: list[Problem]) -> dict[str, str]:
+    def cure(registry: str) -> str:
+        return f"""{_SET} --path 'registryPasswords["{registry}"]'"""
+
+    written = from_config_value(given) if given is not None else {}
+    if not isinstance(written, Mapping) or not all(
+        isinstance(word, str | int) and word != "" for word in written.values()
+    ):
+        text = f"must hold one password for each registry. Remove it first. {cure('ghcr.io')}"
+        problems.append(Problem("registryPasswords", text))
+        return {}
+    passwords = {str(registry).strip().lower(): str(word).strip() for registry, word in sorted(written.items())}
+    logins = plan.spec.registries.logins if plan.spec.registries else []
+    for registry in sorted(passwords.keys() ^ set(logins)):
+        text = f"has none for {registry}, which has a username. {cure(registry)}"
+        if registry in passwords:
+            text = f"has one for {registry}, which has no auth.username under registries.configs. Add that."
+        problems.append(Problem("registryPasswords", text))
+    return passwords
+
+
+def _check(given: dict[str, Any], plan: Plan) -> Supplied:
+    problems: list[Problem] = []
+    passwords = _registry_passwords(given.pop("registry_passwords"), plan, problems)
     values = {name: str(value).strip() for name, value in given.items() if value is not None}
-    problems = []
     for name, key in (("server_token", "serverToken"), ("agent_token", "agentToken")):
         if name in values:
             values[name] = re.sub(r"^K10[0-9a-f]{64}::(server|node):", "", values[name])
@@ -98,4 +126,4 @@ def _check(given: dict[str, Any]) -> Supplied:
         problems.append(Problem("sshPrivateKey", f"{error}. {_SET} sshPrivateKey < KEY_FILE"))
     if problems:
         refuse(Refusal(problems))
-    return Supplied(values)
+    return Supplied(values, passwords)

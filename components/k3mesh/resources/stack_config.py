@@ -37,4 +37,5 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
         agent_token=config.get_secret("agentToken"),
         s3_access_key=config.get_secret("s3AccessKey"),
         s3_secret_key=config.get_secret("s3SecretKey"),
+        registry_passwords=config.get_secret("registryPasswords"),
     )

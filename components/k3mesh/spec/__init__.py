@@ -1,18 +1,23 @@
 """What the user writes: strict models that accept a value however it was spelt."""
 
 from k3mesh.spec.cluster import Backups, ClusterSpec, EndpointSpec, HetznerSpec, Network, S3Target
+from k3mesh.spec.ingress import ForwardSpec, IngressSpec
 from k3mesh.spec.pools import Host, Pool
 from k3mesh.spec.problems import Problem, Refusal
+from k3mesh.spec.registries import Registries
 
 __all__ = [
     "Backups",
     "ClusterSpec",
     "EndpointSpec",
+    "ForwardSpec",
     "HetznerSpec",
     "Host",
+    "IngressSpec",
     "Network",
     "Pool",
     "Problem",
     "Refusal",
+    "Registries",
     "S3Target",
 ]

@@ -1,13 +1,15 @@
 """The whole cluster, as the `cluster` key of a stack file holds it."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.base import Settings
+from k3mesh.spec.ingress import ForwardSpec, IngressSpec, bare_controller, bare_port
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION, K3sVersion
 from k3mesh.spec.network_values import Cidr, DnsName, Ipv4Range, virtual_ip, web_address
 from k3mesh.spec.pools import MOST_NODES, Pool
+from k3mesh.spec.registries import Registries
 from k3mesh.spec.values import (
     DNS_LABEL,
     Boolean,
@@ -16,6 +18,7 @@ from k3mesh.spec.values import (
     Port,
     RawFlags,
     Text,
+    choice,
     distinct_names,
     matching,
     whole_number,
@@ -24,6 +27,7 @@ from k3mesh.spec.values import (
 
 GITHUB_RELEASES = "https://github.com/k3s-io/k3s/releases/download"
 _CRON = r"(?:[\w*/,?-]+ +){4}[\w*/,?-]+|@(?:hourly|daily|midnight|weekly|monthly|yearly|every \w+)"
+_OTHER_CNIS = dict.fromkeys(("cilium", "calico", "canal", "own", "false"), "none")
 
 InterfaceName = Annotated[str, BeforeValidator(matching(r"[A-Za-z0-9_.-]{1,15}", "Name one, like eth0.", lower=False))]
 
@@ -120,6 +124,24 @@ class ClusterSpec(Settings):
     )
     endpoint: EndpointSpec = Field(EndpointSpec(), description="The floating address.")
     network: Network = Field(Network(), description="Ranges and MTU.")
+    cni: Annotated[Literal["flannel", "none"], BeforeValidator(choice("flannel", "none", mistaken=_OTHER_CNIS))] = (
+        Field("flannel", description="`none` if you install your own. Fixed at founding.")
+    )
+    ingress: Annotated[IngressSpec, BeforeValidator(bare_controller)] | None = Field(
+        None, description="Ports 80 and 443. Traefik on all agents if left out."
+    )
+    forward: Annotated[
+        dict[Name, Annotated[ForwardSpec, BeforeValidator(bare_port)]], BeforeValidator(distinct_names)
+    ] = Field({}, description="Further TCP ports, each under a name of your choice.")
+    service_lb: Boolean | None = Field(
+        None, description="True keeps k3s's ServiceLB, which opens LoadBalancer Services on every node's own address."
+    )
+    registries: Registries | None = Field(None, description="Image mirrors and logins.")
+    apply_over_ssh: Boolean | None = Field(
+        None,
+        description="Set up Traefik and DNS over SSH, for a machine that cannot reach the API. "
+        "If left out: true without `adminCidrs`, or with a balancer behind `jump`.",
+    )
     hetzner: HetznerSpec = Field(HetznerSpec(), description="Settings for Hetzner.")
     backups: Backups = Field(Backups(), description="etcd snapshots.")
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")

@@ -10,9 +10,11 @@ from pydantic_core import ErrorDetails
 
 from k3mesh.spec.base import REPEATED, Settings, fold
 from k3mesh.spec.cluster import Backups, ClusterSpec, EndpointSpec, HetznerSpec, Network
+from k3mesh.spec.ingress import IngressSpec
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION
 from k3mesh.spec.pools import MOST_NODES, Host, Pool
 from k3mesh.spec.problems import Problem, Refusal, closest, suggest
+from k3mesh.spec.registries import Registries
 from k3mesh.spec.values import LONGEST_LIST, shown
 
 Location = tuple[str | int, ...]
@@ -23,6 +25,8 @@ _HOMES: dict[str, type[Settings]] = {
     "network": Network,
     "hetzner": HetznerSpec,
     "backups": Backups,
+    "ingress": IngressSpec,
+    "registries": Registries,
     "a pool": Pool,
     "a host": Host,
 }
@@ -35,7 +39,10 @@ _SECRET_KEYS = {
     "agenttoken",
     "accesskey",
     "secretkey",
+    "password",
+    "registrypasswords",
 }
+_KEYED_BY_NAME = ("pools", "hosts", "forward", "mirrors", "configs")
 _MOST_VALUES = 50_000
 _DEEPEST = 12
 
@@ -115,7 +122,7 @@ def _model_at(location: Location) -> type[Settings] | None:
     for step in steps:
         fields = {field.alias: field for field in model.model_fields.values()} if model else {}
         model = _nested_model(fields[str(step)].annotation) if step in fields else None
-        if step in ("pools", "hosts") and next(steps, None) is None:
+        if step in _KEYED_BY_NAME and next(steps, None) is None:
             return None
     return model
 

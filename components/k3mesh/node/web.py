@@ -1,0 +1,38 @@
+"""Ask a web port for anything at all, as a client or a balancer would."""
+
+import http.client
+import socket
+import ssl
+from concurrent.futures import ThreadPoolExecutor
+
+_SECONDS = 4
+_REQUEST = b"GET / HTTP/1.1\r\nHost: k3mesh.invalid\r\nConnection: close\r\n\r\n"
+
+
+def silence(address: str, port: int, tls: bool, proxy_protocol: bool) -> str | None:
+    """Why no web server answers there, if none does. A 404 is an answer; a 400 means it misread the first bytes."""
+    try:
+        with socket.create_connection((address, port), timeout=_SECONDS) as plain:
+            if proxy_protocol:
+                own, own_port = plain.getsockname()[:2]
+                plain.sendall(f"PROXY TCP4 {own} {address} {own_port} {port}\r\n".encode())
+            with _secured(plain) if tls else plain as stream:
+                stream.sendall(_REQUEST)
+                with http.client.HTTPResponse(stream) as response:
+                    response.begin()
+                    return "400 Bad Request" if response.status == 400 else None
+    except (OSError, http.client.HTTPException) as error:
+        return str(error) or type(error).__name__
+
+
+def _secured(plain: socket.socket) -> ssl.SSLSocket:
+    # Until an Ingress names a certificate, a controller shows one that it made itself.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context.wrap_socket(plain)
+
+
+def silences(addresses: list[str], port: int, tls: bool, proxy_protocol: bool) -> dict[str, str]:
+    with ThreadPoolExecutor(32) as pool:
+        reasons = pool.map(lambda address: silence(address, port, tls, proxy_protocol), addresses)
+    return {address: reason for address, reason in zip(addresses, reasons, strict=True) if reason}

@@ -1,0 +1,51 @@
+"""Move forwarded traffic off the nodes that no longer take it, once others do."""
+
+from k3mesh.phases import balance, traefik
+from k3mesh.phases.fleet import Fleet
+from k3mesh.phases.jobs import ClusterJob
+from k3mesh.phases.kube import Kube
+from k3mesh.phases.report import Failure, wait_for
+from k3mesh.phases.roster import Entry, Roster
+from k3mesh.plan.ingress import LABEL
+from k3mesh.spec.problems import abridge
+
+_SUCCESSOR_SECONDS = 300
+
+
+def shifted(job: ClusterJob, roster: Roster) -> Roster:
+    """The roster in which only those serve that the plan says."""
+
+    def settled(name: str, entry: Entry) -> Entry:
+        planned = job.mesh.members.get(name)
+        member = entry.member.model_copy(update={"serves": planned.serves if planned else {}})
+        return entry.model_copy(update={"member": member, "lingering": {}})
+
+    return roster.model_copy(update={"entries": {name: settled(name, entry) for name, entry in roster.entries.items()}})
+
+
+def shift(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
+    _await_successors(fleet, job, roster)
+    balance.configure(fleet, job, shifted(job, roster))
+    kube = Kube(fleet, job.online("server"))
+    planned = {name for name, node in job.k3s.nodes.items() if node.in_ingress}
+    labelled = {name for name, node in kube.nodes().items() if LABEL in node["metadata"].get("labels", {})}
+    fleet.each(sorted(labelled - planned), lambda name: traefik.withdraw(kube, name))
+
+
+def _await_successors(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
+    """Only for our own ingress: a user's pod may be unable to move until its node is drained."""
+    balancer = balance.online(job)[0]
+
+    def only_the_leaving_serve() -> str | None:
+        backends = balance.report(fleet, job.balancers, roster, balancer)["backends"] or {}
+        for frontend in (frontend for frontend in job.balancers.frontends if frontend.plain_check):
+            up = {name for name, is_up in backends.get(f"{frontend.name}_ready", {}).items() if is_up}
+            if up and up.isdisjoint(frontend.backends):
+                return f"only {abridge(sorted(up))} serves port {frontend.port}, and not {abridge(frontend.backends)}"
+        return None
+
+    if seen := wait_for(only_the_leaving_serve, _SUCCESSOR_SECONDS):
+        raise Failure(
+            f"After {_SUCCESSOR_SECONDS} s {seen}, so no node was removed. "
+            "See why with kubectl -n kube-system describe pods -l app.kubernetes.io/name=traefik, or revert the edit."
+        )

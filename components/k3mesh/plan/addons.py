@@ -1,0 +1,40 @@
+"""What k3mesh sets inside the cluster, and by which way."""
+
+from collections.abc import Sequence
+
+from k3mesh.plan.flags import Flags
+from k3mesh.plan.ingress import IngressPlan, listed
+from k3mesh.plan.nodes import Node
+from k3mesh.plan.record import Record
+from k3mesh.spec import ClusterSpec
+
+_TOLERATED_BY_DNS = {"CriticalAddonsOnly", "node-role.kubernetes.io/control-plane"}
+_NODES_PER_DNS_POD = 50
+
+
+class AddonPlan(Record):
+    over_ssh: bool = False
+    """The operator's machine is not expected to reach the API."""
+    charts: bool = False
+    """Something is sent to k3s's Helm controller."""
+    dns_replicas: int = 0
+    """Zero leaves CoreDNS as k3s ships it."""
+    dns_may_lag: bool = False
+    """Some of its pods may be unable to start for now."""
+
+    @property
+    def needs_api(self) -> bool:
+        return not self.over_ssh and bool(self.charts or self.dns_replicas)
+
+
+def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress: IngressPlan | None) -> AddonPlan:
+    homes = sum(node.role != "balancer" and node.repelling_taints <= _TOLERATED_BY_DNS for node in nodes)
+    # k3s's manifest already keeps CoreDNS's pods on different nodes.
+    replicas = 2 + homes // _NODES_PER_DNS_POD if homes > 1 and "coredns" not in listed(flags, "disable") else 0
+    out_of_reach = not spec.admin_cidrs or any(node.role == "balancer" and node.detail("jump") for node in nodes)
+    return AddonPlan(
+        over_ssh=out_of_reach if spec.apply_over_ssh is None else spec.apply_over_ssh,
+        charts=ingress is not None and ingress.controller == "traefik",
+        dns_replicas=replicas,
+        dns_may_lag=spec.cni == "none" or bool(spec.offline),
+    )

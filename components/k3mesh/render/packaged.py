@@ -1,0 +1,95 @@
+"""The Kubernetes objects that adjust what k3s ships: Traefik's chart values and CoreDNS's size."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from k3mesh.plan.ingress import LABEL, PING, IngressPlan
+from k3mesh.plan.record import digest
+from k3mesh.spec.kubernetes_values import Version
+
+Manifest = dict[str, Any]
+OURS = {"app.kubernetes.io/managed-by": "k3mesh"}
+# On each pod, so that a rollout can be told from the one before.
+REVISION = "k3mesh.io/revision"
+TRAEFIK_CONFIG = "/apis/helm.cattle.io/v1/namespaces/kube-system/helmchartconfigs/traefik"
+COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
+# The first patch release of each minor version with chart 40, which moved two of our keys.
+_CHART_40_FROM = {32: 999, 33: 13, 34: 9, 35: 6, 36: 2}
+_TAKE_OVER = {"pulumi.com/patchForce": "true"}
+
+
+def overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge, lists add up, and otherwise the upper one wins."""
+    both = dict(lower)
+    for key, value in upper.items():
+        if isinstance(value, Mapping) and isinstance(both.get(key), Mapping):
+            value = overlaid(both[key], value)
+        elif isinstance(value, list) and isinstance(both.get(key), list):
+            value = [*both[key], *value]
+        both[key] = value
+    return both
+
+
+def _entry_point(host_port: int, trusted: tuple[str, ...]) -> dict[str, Any]:
+    return {
+        "hostPort": host_port,
+        "proxyProtocol": {"trustedIPs": [f"{address}/32" for address in trusted]},
+        "transport": {
+            "respondingTimeouts": {"readTimeout": "3600s", "idleTimeout": "3600s"},
+            # A pod that is told to stop serves on until the balancers have seen its ping fail.
+            "lifeCycle": {"requestAcceptGraceTimeout": "6s", "graceTimeOut": "30s"},
+        },
+    }
+
+
+def _pod_values(ingress: IngressPlan, version: str) -> dict[str, Any]:
+    values: dict[str, Any] = {
+        "deployment": {"kind": "DaemonSet", "minReadySeconds": 3},
+        "nodeSelector": {LABEL: "true"},
+        "tolerations": [{"operator": "Exists"}],
+        "ports": {
+            "web": _entry_point(ingress.http.node_port, ingress.trusted),
+            "websecure": _entry_point(ingress.https.node_port, ingress.trusted),
+            "traefik": {"hostPort": PING.port},
+        },
+        "providers": {"kubernetesIngress": {"publishedService": {"enabled": False}}},
+    }
+    release = Version.parse(version)
+    if release.patch >= _CHART_40_FROM.get(release.minor, 0):
+        values["service"] = {"spec": {"type": "ClusterIP"}}
+        values["providers"]["kubernetesIngress"]["ingressEndpoint"] = {"ip": ingress.address}
+    else:
+        values["service"] = {"type": "ClusterIP"}
+        values["additionalArguments"] = [f"--providers.kubernetesingress.ingressendpoint.ip={ingress.address}"]
+    return overlaid(values, ingress.values)
+
+
+def revision(ingress: IngressPlan, version: str) -> str:
+    return digest(json.dumps(_pod_values(ingress, version), sort_keys=True))
+
+
+def traefik_values(ingress: IngressPlan, version: str) -> dict[str, Any]:
+    # With a surge the new pod would wait for ever for the old one's host ports.
+    rollout = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": ingress.at_once, "maxSurge": 0}}
+    marked = {"deployment": {"podAnnotations": {REVISION: revision(ingress, version)}}, "updateStrategy": rollout}
+    return overlaid(_pod_values(ingress, version), marked)
+
+
+def traefik_config(ingress: IngressPlan, version: str) -> Manifest:
+    return {
+        "apiVersion": "helm.cattle.io/v1",
+        "kind": "HelmChartConfig",
+        "metadata": {"name": "traefik", "namespace": "kube-system", "labels": OURS, "annotations": _TAKE_OVER},
+        "spec": {"valuesContent": yaml.safe_dump(traefik_values(ingress, version))},
+    }
+
+
+def coredns_patch(replicas: int, *, may_lag: bool) -> Manifest:
+    annotations = _TAKE_OVER | ({"pulumi.com/skipAwait": "true"} if may_lag else {})
+    return {
+        "metadata": {"name": "coredns", "namespace": "kube-system", "annotations": annotations},
+        "spec": {"replicas": replicas},
+    }

@@ -1,0 +1,78 @@
+"""How k3mesh's own objects get into the cluster."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pulumi_kubernetes as k8s
+from pulumi import Input, Output, Resource, ResourceOptions
+
+from k3mesh.phases.jobs import K3sJob, PackagedJob
+from k3mesh.phases.report import Outcome
+from k3mesh.plan.addons import AddonPlan
+from k3mesh.render.packaged import COREDNS, Manifest, coredns_patch
+from k3mesh.resources import phase
+
+
+def provider(name: str, parent: Resource, kubeconfig: Output[str], **settings: Any) -> k8s.Provider:
+    """With a constant identifier, no new address or certificate replaces it or anything that uses it."""
+    options = ResourceOptions(parent=parent)
+    return k8s.Provider(name, kubeconfig=kubeconfig, cluster_identifier=name, opts=options, **settings)
+
+
+@dataclass(frozen=True)
+class Addons:
+    name: str
+    cluster: Resource
+    plan: AddonPlan
+    kubeconfig: Output[str]
+    job: Output[K3sJob]
+    """For phases that ask the API through a server."""
+    verified: phase.Phase[Any]
+
+    @cached_property
+    def options(self) -> ResourceOptions:
+        """Not the users' provider: ours forgets its objects if a refresh finds the API down, and adopts them again."""
+        ours = provider(
+            f"{self.name}-addons", self.cluster, self.kubeconfig, delete_unreachable=True, upsert_existing_objects=True
+        )
+        return ResourceOptions(provider=ours, deleted_with=self.cluster)
+
+    def custom_resource(
+        self, parent: Resource, name: str, api_version: str, kind: str, manifest: Input[Manifest], **options: Any
+    ) -> k8s.apiextensions.CustomResource:
+        parts = Output.from_input(manifest)
+        return k8s.apiextensions.CustomResource(
+            name,
+            api_version,
+            kind,
+            metadata=parts["metadata"],
+            spec=parts["spec"],
+            opts=self.options.merge(ResourceOptions(parent=parent, **options)),
+        )
+
+    def adjust(
+        self, parent: Resource, prefix: str, path: str, manifest: Input[Manifest], directly: Callable[[], Resource]
+    ) -> Resource:
+        """Change something that k3s ships: `directly`, or over SSH if the API is out of reach."""
+        if not self.plan.over_ssh:
+            return directly()
+
+        def assemble(parts: Mapping[str, Any]) -> PackagedJob:
+            return PackagedJob(**dict(parts["job"]), objects={path: parts["manifest"]})
+
+        job = Output.all(job=self.job, manifest=manifest).apply(assemble)
+        return phase.repeating(parent, prefix, "packaged", job, Outcome, follows=[self.verified]).command
+
+    def spread_dns(self) -> None:
+        if not self.plan.dns_replicas:
+            return
+        name, patch = f"{self.name}-dns", coredns_patch(self.plan.dns_replicas, may_lag=self.plan.dns_may_lag)
+
+        def directly() -> Resource:
+            # Retained, so that dropping it never needs the API.
+            options = self.options.merge(ResourceOptions(parent=self.cluster, retain_on_delete=True))
+            return k8s.apps.v1.DeploymentPatch(name, **patch, opts=options)
+
+        self.adjust(self.cluster, name, COREDNS, patch, directly)

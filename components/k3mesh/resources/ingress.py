@@ -1,0 +1,79 @@
+"""Ports 80 and 443."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+from pulumi import Output, Resource
+
+from k3mesh.phases.jobs import ClusterJob, IngressJob
+from k3mesh.phases.report import Outcome
+from k3mesh.plan.ingress import LABEL, IngressPlan
+from k3mesh.render.packaged import TRAEFIK_CONFIG, traefik_config
+from k3mesh.resources import phase
+from k3mesh.resources.addons import Addons
+
+
+@dataclass(frozen=True)
+class IngressArgs:
+    addons: Addons
+    outline: IngressPlan
+    """As far as it is known before any machine exists."""
+    plan: Output[IngressPlan]
+    job: Output[ClusterJob]
+    version: str
+
+
+class Ingress(pulumi.ComponentResource):
+    """Sets k3s's Traefik up behind the balancers, or waits for your own controller, until 80 and 443 answer.
+
+    `Cluster` makes it. Give your own controller its ports from here, so that they cannot disagree.
+
+    Example:
+        values = {"controller": {"service": {"type": "NodePort", "nodePorts": cluster.ingress.ports}}}
+    """
+
+    ports: dict[str, int]
+    """`http` and `https`: the ports of the nodes that 80 and 443 are forwarded to."""
+    node_selector: dict[str, str]
+    """Selects the nodes that they are forwarded to."""
+    trusted_cidrs: list[str]
+    """The balancers, as the nodes see them."""
+    answered: phase.Phase[Outcome]
+
+    def __init__(self, name: str, args: IngressArgs, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__("k3mesh:index:Ingress", name, None, opts)
+        self._prefix, self._args = name, args
+        self.ports = {forward.name: forward.node_port for forward in args.outline.forwards}
+        self.node_selector = {LABEL: "true"}
+        self.trusted_cidrs = [f"{address}/32" for address in args.outline.trusted]
+        configured = [self._configure_traefik()] if args.outline.controller == "traefik" else []
+        self.answered = self._await_answer(name, configured, insists=False)
+        self.register_outputs({})
+
+    def expect_after(self, *resources: Resource) -> None:
+        """Fail `up` unless 80 and 443 answer once these exist: your own controller, or your own CNI."""
+        self._await_answer(f"{self._prefix}-expected", resources, insists=True)
+
+    def _configure_traefik(self) -> Resource:
+        addons = self._args.addons
+        manifest = self._args.plan.apply(lambda plan: traefik_config(plan, self._args.version))
+        name = f"{self._prefix}-traefik"
+
+        def directly() -> Resource:
+            kind = ("helm.cattle.io/v1", "HelmChartConfig")
+            return addons.custom_resource(self, name, *kind, manifest, retain_on_delete=True)
+
+        return addons.adjust(self, name, TRAEFIK_CONFIG, manifest, directly)
+
+    def _await_answer(self, prefix: str, after: Sequence[Resource], *, insists: bool) -> phase.Phase[Outcome]:
+        addons = self._args.addons
+
+        def assemble(both: list[Any]) -> IngressJob:
+            job, ingress = both
+            parts = {part: getattr(job, part) for part in ("access", "balancers", "k3s", "tokens")}
+            return IngressJob(**parts, ingress=ingress, insists=insists, over_ssh=addons.plan.over_ssh)
+
+        job = Output.all(self._args.job, self._args.plan).apply(assemble)
+        return phase.repeating(self, prefix, "answer", job, Outcome, follows=[addons.verified], after=after)

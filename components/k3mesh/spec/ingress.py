@@ -1,0 +1,77 @@
+"""What the balancers forward besides the API."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from k3mesh.spec.base import Settings
+from k3mesh.spec.network_values import Cidr
+from k3mesh.spec.values import Boolean, Name, Port, boolean, choice, shown, words
+
+_OTHER_CONTROLLERS = dict.fromkeys(("nginx", "ingress-nginx", "haproxy", "envoy", "custom", "external"), "own")
+
+
+def chart_values(value: object) -> object:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"must be a mapping of the chart's values, not {shown(value)}. Indent it, with no '|'.")
+    try:
+        return json.loads(json.dumps(dict(value), allow_nan=False))
+    except (TypeError, ValueError):
+        raise ValueError("may hold only text, numbers, true, false, lists and mappings.") from None
+
+
+def _controller(value: object) -> str:
+    with suppress(ValueError):
+        return "traefik" if boolean(value) else "none"
+    return choice("traefik", "own", "none", mistaken=_OTHER_CONTROLLERS)(value)
+
+
+def bare_controller(value: object) -> object:
+    return {"controller": value} if isinstance(value, str | bool) else value
+
+
+ChartValues = Annotated[dict[str, Any], BeforeValidator(chart_values)]
+PoolNames = Annotated[tuple[Name, ...], BeforeValidator(words)]
+Cidrs = Annotated[tuple[Cidr, ...], BeforeValidator(words)]
+
+
+class IngressSpec(Settings):
+    """Ports 80 and 443 of the floating address. `ingress: false` is short for `controller: none`.
+
+    Example: `IngressSpec(controller="own", http_port=30080, https_port=30443)`
+    """
+
+    controller: Annotated[Literal["traefik", "own", "none"], BeforeValidator(_controller)] = Field(
+        "traefik", description="`traefik` is k3s's own, set up for you. With `own` you install one. Or `none`."
+    )
+    pools: PoolNames = Field(
+        (), description="The pools that run it. Else all agents, or the servers if there are none."
+    )
+    http_port: Port = Field(80, description="The host port or NodePort that 80 is forwarded to.")
+    https_port: Port = Field(443, description="The host port or NodePort that 443 is forwarded to.")
+    proxy_protocol: Boolean | None = Field(
+        None,
+        description="For your own controller: send the client's address by PROXY protocol. Traefik always gets it.",
+    )
+    allow_cidrs: Cidrs = Field((), description="Who may connect, besides admins and nodes. Everyone if left out.")
+    values: ChartValues = Field({}, description="Further values for Traefik's chart.")
+
+
+class ForwardSpec(Settings):
+    """A further TCP port of the floating address.
+
+    Example: `ForwardSpec(port=5432, pools=["db"], target_port=30432)`
+    """
+
+    port: Port = Field(description="The port on the floating address.", examples=["5432"])
+    pools: PoolNames = Field((), description="Where it goes. Else all agents, or the servers if there are none.")
+    target_port: Port | None = Field(None, description="The host port or NodePort there. The same if left out.")
+    proxy_protocol: Boolean = Field(False, description="Send the client's address by PROXY protocol.")
+    allow_cidrs: Cidrs = Field((), description="Who may connect, besides admins and nodes. Everyone if left out.")
+
+
+def bare_port(value: object) -> object:
+    return {"port": value} if isinstance(value, str | int | float) else value
