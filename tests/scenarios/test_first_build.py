@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab.shell import CHECKOUT, call
 from tests.lab.wait import until
+from tests.scenarios import web
 
 pytestmark = pytest.mark.lab
 
@@ -73,6 +74,7 @@ def test_preflight_reports_every_host_at_once_and_changes_none(site):
     for host in HOSTS:
         site.lab.sh(host, "test ! -e /var/lib/k3mesh && test ! -e /usr/bin/wg")
     site.lab.use_stack("lab")
+    web.use_the_app_example(site)
 
 
 def test_up_waits_for_a_package_lock_and_resumes_after_it_is_killed_while_founding(site):
@@ -118,6 +120,39 @@ def test_pods_run_give_logs_and_talk_across_nodes(site):
     site.wait_until_pods_talk("server-1", "agent-2")
 
 
+def test_the_example_app_answers_at_the_floating_address_which_its_ingress_shows(site):
+    assert [web.fetch(site, f"{scheme}://{VIP}", web.HELLO) for scheme in ("http", "https")] == ["hello\n"] * 2
+    (ingress,) = site.get("ingresses")["items"]
+    assert ingress["status"]["loadBalancer"]["ingress"] == [{"ip": VIP}]
+
+
+def test_apps_see_the_clients_address_and_nobody_can_forge_it(site):
+    web.run_mirror(site, "server-1")
+    web.wait_until_it_answers(site, VIP, web.MIRROR)
+    for scheme in ("http", "https"):
+        forged = ("-H", "X-Forwarded-For: 203.0.113.66", "-H", "X-Real-Ip: 203.0.113.66")
+        seen = web.fetch(site, f"{scheme}://{VIP}", web.MIRROR, *forged)
+        assert f"X-Forwarded-For: {web.OPERATOR}\n" in seen
+        assert "203.0.113.66" not in seen
+    # A mesh member that is no balancer reaches Traefik's port, but its PROXY header is not believed.
+    nodes = site.outputs()["nodes"]
+    request = f"PROXY TCP4 203.0.113.66 {VIP} 1 80\r\nGET / HTTP/1.0\r\nHost: {web.MIRROR}\r\n\r\n"
+    send = f"exec 3<>/dev/tcp/{nodes['agent-1']['meshAddress']}/80; cat >&3; cat <&3"
+    assert "X-Real-Ip: 203.0.113.66" in site.lab.sh("lb-1", send, input=request).stdout
+    assert f"X-Real-Ip: {nodes['server-2']['meshAddress']}" in site.lab.sh("server-2", send, input=request).stdout
+
+
+def test_silent_sessions_outlive_a_reload_and_metrics_are_served_on_the_mesh(site):
+    holder = site.holder(VIP, *BALANCERS)
+    url = f"http://{site.outputs()['nodes'][holder]['meshAddress']}:10405/metrics"
+    with web.silent_sessions(site, VIP):
+        site.lab.sh(holder, "systemctl reload k3mesh-haproxy")
+        until(lambda: site.out(holder, "pgrep -c haproxy") == "3", 20, "a new worker beside the old one")
+    metrics = site.kubectl("exec", "web-agent-1", "--", "wget", "-qO-", url)
+    assert 'haproxy_server_status{proxy="https_ready",server="agent-2",state="UP"} 1' in metrics
+    assert not site.is_open(None, VIP, 10405)
+
+
 def test_a_second_up_changes_nothing_even_from_another_checkout(site):
     before = site.process_starts(*HOSTS)
     site.pulumi("pulumi", "up", "--yes", "--skip-preview", "--expect-no-changes", cwd=site.lab.copy_project())
@@ -157,6 +192,8 @@ def test_cluster_ports_answer_only_on_the_mesh_and_the_api_only_to_admins(site):
     for port in (2379, 2380, 10250, node_port):
         until(lambda port=port: site.is_open("server-2", mesh_address, port), 30, f"port {port} on the mesh")
     closed = [("192.0.2.21", 10250), ("192.0.2.21", node_port), (mesh_address, 2379), ("192.0.2.21", 6443), (VIP, 6443)]
+    closed += [("192.0.2.31", port) for port in (80, 443, 10280)]
+    assert site.is_open("stranger", VIP, 443)
     assert [place for place in closed if site.is_open("stranger", *place)] == []
     assert site.is_open(None, VIP, 6443)
     assert site.is_open("stranger", "192.0.2.21", 22)
@@ -179,13 +216,25 @@ def test_a_live_servers_name_cannot_be_given_to_another_machine(site):
     place({"address": "192.0.2.21"})
 
 
-def test_kubectl_survives_the_loss_of_the_active_balancer(site):
+def test_kubectl_and_apps_survive_the_loss_of_the_active_balancer(site):
     holder = site.holder(VIP, *BALANCERS)
     lab_script(site, "kill", holder)
     assert site.ready_nodes() == set(NODES)
+    web.wait_until_it_answers(site, VIP, web.MIRROR)
     lab_script(site, "boot", holder)
     site.wait_until_standing_by(holder)
     assert site.holder(VIP, *BALANCERS) != holder
+
+
+def test_apps_and_dns_survive_the_loss_of_a_node(site):
+    dns = site.get("pods", "-n", "kube-system", "-l", "k8s-app=kube-dns")["items"]
+    assert len({pod["spec"]["nodeName"] for pod in dns}) == 2
+    site.lab.kill("agent-1")
+    web.wait_until_it_answers(site, VIP, web.MIRROR)
+    lookup = ("exec", "web-server-1", "--", "timeout", "2", "nslookup", "kubernetes.default.svc.cluster.local")
+    assert "10.43.0.1\n" in until(lambda: site.kubectl(*lookup), 90, "a name to resolve")
+    site.lab.boot("agent-1")
+    site.wait_until_pods_talk("agent-1", "agent-2")
 
 
 def test_kubectl_survives_the_loss_of_a_server_and_the_vip_as_its_own_address_stops_it(site):
