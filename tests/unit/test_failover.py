@@ -1,11 +1,13 @@
 """A balancer's own decisions: reconciling the floating IPs against the API double, and judging its health."""
 
+import http.server
+import threading
 from types import SimpleNamespace
 
 import pytest
 
 from k3mesh.node import floating_ip
-from k3mesh.node.balancer_watch import Health
+from k3mesh.node.balancer_watch import Health, worth_yielding
 from tests.lab.hetzner import serve_on_loopback
 from tests.lab.hetzner.testing import client_of, create_server, finish
 
@@ -123,3 +125,18 @@ def test_without_backends_it_steps_aside_now_and_then():
     assert [check for check in range(1, 38) if health.unfit_after(DOWN)] == [17, 18, 19, 37]
     assert not health.can_serve
     assert not health.unfit_after(UP)
+
+
+@pytest.mark.parametrize(
+    ("apps_answer", "rival_says", "yields"), [(False, 503, True), (True, 503, False), (True, 200, True)]
+)
+def test_with_the_api_down_everywhere_apps_keep_their_connections(apps_answer, rival_says, yields):
+    class Rival(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(rival_says)
+            self.end_headers()
+
+    found = {"api_ready": {"server-1": False}, "api_any": {"server-1": True}, "http_ready": {"web-1": apps_answer}}
+    with http.server.HTTPServer(("127.0.0.1", 0), Rival) as rival:
+        threading.Thread(target=rival.handle_request, daemon=True).start()
+        assert worth_yielding(found, [f"http://127.0.0.1:{rival.server_port}/serving"]) == yields

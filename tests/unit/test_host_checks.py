@@ -101,3 +101,17 @@ def test_all_faults_of_all_hosts_come_at_once():
 def test_naming_the_link_allows_a_vip_from_another_subnet():
     mesh = plan_settings(edited(SEGMENT, {"endpoint": {"vip": "203.0.113.9/29", "interface": "eth0"}})).mesh
     assert verdicts({}, mesh) == []
+
+
+@pytest.mark.parametrize(("name", "port"), [("lb-1", 443), ("lb-1", 10405), ("agent-1", 80)])
+def test_a_port_must_be_free_when_it_is_first_taken_even_on_a_host_that_has_joined(name, port):
+    listening = {"listening": {"tcp": [22, port], "udp": []}}
+    for joined in ({}, marker(name)):
+        (verdict,) = verdicts({name: listening | joined})
+        assert verdict.startswith(f"{name}: TCP port {port} is in use")
+    assert verdicts({name: listening | marker(name, ports=[port])}) == []
+    assert verdicts({"server-1": listening}) == []
+
+
+def test_a_marker_that_fixed_servicelb_no_longer_does():
+    assert verdicts({"server-1": marker("server-1", fixed=MESH.fixed | {"k3s.disable": "servicelb"})}) == []

@@ -55,7 +55,8 @@ def test_the_chart_the_balancers_and_the_firewalls_agree(ports, pool):
 
 
 def test_the_values_for_the_chart_that_the_pinned_k3s_ships():
-    values = yaml.safe_load(traefik_config(planned({}).ingress, VERSION)["spec"]["valuesContent"])
+    plan = planned({})
+    values = yaml.safe_load(traefik_config(plan.ingress, VERSION, plan.addons)["spec"]["valuesContent"])
     web = values["ports"]["web"]
     assert values["deployment"]["kind"] == "DaemonSet"
     assert values["updateStrategy"]["rollingUpdate"] == {"maxUnavailable": 1, "maxSurge": 0}

@@ -60,7 +60,8 @@ def _await_pods(kube: Kube, job: IngressJob, nodes: list[str]) -> None:
         if seen := wait_for(no_progress, _POD_SECONDS):
             raise Failure(
                 f"Traefik is not ready after {_POD_SECONDS} s: {seen}. Mend that, revert the edit, or leave the node "
-                f"out with ingress.pools. {traefik.install_log(kube)}"
+                "out with ingress.pools. If its HelmChartConfig was changed by hand or by a restore, run pulumi up "
+                f"--refresh. {traefik.install_log(kube)}"
             )
 
 

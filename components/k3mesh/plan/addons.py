@@ -21,6 +21,7 @@ class AddonPlan(Record):
     """Zero leaves CoreDNS as k3s ships it."""
     dns_may_lag: bool = False
     """Some of its pods may be unable to start for now."""
+    reconcile: int = 0
 
     @property
     def needs_api(self) -> bool:
@@ -37,4 +38,5 @@ def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress:
         charts=ingress is not None and ingress.controller == "traefik",
         dns_replicas=replicas,
         dns_may_lag=spec.cni == "none" or bool(spec.offline),
+        reconcile=spec.reconcile,
     )

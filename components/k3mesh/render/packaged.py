@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from k3mesh.plan.addons import AddonPlan
 from k3mesh.plan.ingress import LABEL, PING, IngressPlan
 from k3mesh.plan.record import digest
 from k3mesh.spec.kubernetes_values import Version
@@ -18,7 +19,6 @@ TRAEFIK_CONFIG = "/apis/helm.cattle.io/v1/namespaces/kube-system/helmchartconfig
 COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
 # The first patch release of each minor version with chart 40, which moved two of our keys.
 _CHART_40_FROM = {32: 999, 33: 13, 34: 9, 35: 6, 36: 2}
-_TAKE_OVER = {"pulumi.com/patchForce": "true"}
 
 
 def overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,18 +78,28 @@ def traefik_values(ingress: IngressPlan, version: str) -> dict[str, Any]:
     return overlaid(_pod_values(ingress, version), marked)
 
 
-def traefik_config(ingress: IngressPlan, version: str) -> Manifest:
+def _annotations(addons: AddonPlan) -> dict[str, str]:
+    """A new `reconcile` is a change, so that the object is applied again over any drift."""
+    return {"pulumi.com/patchForce": "true", "k3mesh.io/reconcile": str(addons.reconcile)}
+
+
+def traefik_config(ingress: IngressPlan, version: str, addons: AddonPlan) -> Manifest:
     return {
         "apiVersion": "helm.cattle.io/v1",
         "kind": "HelmChartConfig",
-        "metadata": {"name": "traefik", "namespace": "kube-system", "labels": OURS, "annotations": _TAKE_OVER},
+        "metadata": {
+            "name": "traefik",
+            "namespace": "kube-system",
+            "labels": OURS,
+            "annotations": _annotations(addons),
+        },
         "spec": {"valuesContent": yaml.safe_dump(traefik_values(ingress, version))},
     }
 
 
-def coredns_patch(replicas: int, *, may_lag: bool) -> Manifest:
-    annotations = _TAKE_OVER | ({"pulumi.com/skipAwait": "true"} if may_lag else {})
+def coredns_patch(addons: AddonPlan) -> Manifest:
+    annotations = _annotations(addons) | ({"pulumi.com/skipAwait": "true"} if addons.dns_may_lag else {})
     return {
         "metadata": {"name": "coredns", "namespace": "kube-system", "annotations": annotations},
-        "spec": {"replicas": replicas},
+        "spec": {"replicas": addons.dns_replicas},
     }

@@ -40,15 +40,20 @@ class Addons:
         return ResourceOptions(provider=ours, deleted_with=self.cluster)
 
     def custom_resource(
-        self, parent: Resource, name: str, api_version: str, kind: str, manifest: Input[Manifest], **options: Any
+        self,
+        parent: Resource,
+        name: str,
+        api_version: str,
+        kind: str,
+        manifest: Manifest | Output[Manifest],
+        **options: Any,
     ) -> k8s.apiextensions.CustomResource:
-        parts = Output.from_input(manifest)
         return k8s.apiextensions.CustomResource(
             name,
             api_version,
             kind,
-            metadata=parts["metadata"],
-            spec=parts["spec"],
+            metadata=manifest["metadata"],
+            spec=manifest["spec"],
             opts=self.options.merge(ResourceOptions(parent=parent, **options)),
         )
 
@@ -68,7 +73,7 @@ class Addons:
     def spread_dns(self) -> None:
         if not self.plan.dns_replicas:
             return
-        name, patch = f"{self.name}-dns", coredns_patch(self.plan.dns_replicas, may_lag=self.plan.dns_may_lag)
+        name, patch = f"{self.name}-dns", coredns_patch(self.plan)
 
         def directly() -> Resource:
             # Retained, so that dropping it never needs the API.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -58,7 +59,9 @@ class Ingress(pulumi.ComponentResource):
 
     def _configure_traefik(self) -> Resource:
         addons = self._args.addons
-        manifest = self._args.plan.apply(lambda plan: traefik_config(plan, self._args.version))
+        config = partial(traefik_config, version=self._args.version, addons=addons.plan)
+        # Only the values wait for the machines: an unknown name would be previewed as a replacement.
+        manifest = config(self._args.outline) | {"spec": self._args.plan.apply(config)["spec"]}
         name = f"{self._prefix}-traefik"
 
         def directly() -> Resource:

@@ -1,0 +1,112 @@
+"""The guards around the ingress, against hosts that answer from a table."""
+
+import socket
+import threading
+
+import pytest
+
+from k3mesh.node import web
+from k3mesh.phases import handover, traefik, traffic
+from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Keyring, Tokens
+from k3mesh.phases.report import Failure
+from k3mesh.phases.roster import Entry, Roster
+from k3mesh.plan import plan_settings
+from k3mesh.render.k3s import k3s_service
+from k3mesh.render.packaged import REVISION
+from tests.unit.layouts import SEGMENT, edited
+
+PLAN = plan_settings(SEGMENT)
+KEYRING = Keyring(owner="", seed="", vm_key="")
+ACCESS = Access(keyring=KEYRING, logins={name: member.login for name, member in PLAN.mesh.members.items()})
+ROSTER = Roster(
+    entries={name: Entry(member=one, public_key="", ssh_port=22) for name, one in PLAN.mesh.members.items()}
+)
+
+
+def answering(monkeypatch, answer):
+    monkeypatch.setattr(handover.Fleet, "call", lambda _, name, verb, **arguments: answer(verb, arguments))
+    monkeypatch.setattr(handover, "read_roster", lambda *_, **__: ROSTER)
+
+
+def hand_over(*servers):
+    servers = servers or ("server-1", "server-2", "server-3")
+    access = ACCESS.narrowed(servers)
+    return handover.run(
+        HandoverJob(access=access, servers=servers, takes_traefik=True, service_lb=False, service_lb_chosen=False)
+    )
+
+
+def test_an_api_that_is_down_does_not_block_the_run_that_would_repair_it(monkeypatch):
+    asked = []
+    answering(monkeypatch, lambda verb, arguments: asked.append(verb) or (0, "Connection refused"))
+    assert hand_over().warnings == ()
+    assert asked == ["api.request"] * 6
+
+
+@pytest.mark.parametrize(
+    ("was_on", "servers", "refused"),
+    [(True, ("server-1", "new"), True), (False, ("server-1", "new"), False), (True, ("server-1",), False)],
+)
+def test_servers_are_not_swapped_in_the_run_that_switches_servicelb(monkeypatch, was_on, servers, refused):
+    config = k3s_service(plan_settings(edited(SEGMENT, {"serviceLb": was_on})).k3s, "server-2", {}, {}).files[0].content
+    answering(monkeypatch, lambda verb, _: config if verb == "system.read" else (404, {}))
+    if refused:
+        with pytest.raises(Failure, match="turns ServiceLB off and replaces server-2, server-3"):
+            hand_over(*servers)
+    else:
+        assert hand_over(*servers).warnings == ()
+
+
+def test_the_last_node_that_serves_is_not_taken_out_before_its_successor_does(monkeypatch):
+    up = {"server-1": True, "agent-1": False, "agent-2": False}
+    monkeypatch.setattr(traffic, "_SUCCESSOR_SECONDS", 0)
+    monkeypatch.setattr(traffic.balance, "report", lambda *_: {"backends": {"https_ready": up}})
+    tokens = Tokens(server_password="s", agent_password="a")
+    job = ClusterJob(access=ACCESS, mesh=PLAN.mesh, balancers=PLAN.balancers, k3s=PLAN.k3s, tokens=tokens)
+    with pytest.raises(Failure, match="only server-1 serves port 443, and not agent-1, agent-2"):
+        traffic.shift(None, job, ROSTER)
+
+
+def test_what_a_node_has_in_place_of_a_ready_traefik():
+    def pod(spec, revision="new", **status):
+        return {"metadata": {"name": "p", "annotations": {REVISION: revision}}, "spec": spec, "status": status}
+
+    ready = [{"type": "Ready", "status": "True"}]
+    terms = {"nodeSelectorTerms": [{"matchFields": [{"values": ["unplaced"]}]}]}
+    unplaced = {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+
+    class Kube:
+        def items(self, _):
+            return [
+                pod({"nodeName": "good"}, conditions=ready),
+                pod({"nodeName": "old"}, "old", conditions=ready),
+                pod({"nodeName": "pulling"}, containerStatuses=[{"state": {"waiting": {"reason": "ErrImagePull"}}}]),
+                pod(unplaced, conditions=[{"type": "PodScheduled", "status": "False", "message": "no free ports"}]),
+            ]
+
+    assert traefik.lagging(Kube(), ["good", "old", "pulling", "unplaced", "bare"], "new") == {
+        "old": "the pod of an earlier configuration",
+        "pulling": "the pod p is not ready (ErrImagePull)",
+        "unplaced": "the pod p is not ready (no free ports)",
+        "bare": "no pod",
+    }
+
+
+@pytest.mark.parametrize(
+    ("reply", "silent"),
+    [
+        (b"HTTP/1.1 404 Not Found\r\n\r\n", False),
+        (b"HTTP/1.1 400 Bad\r\n\r\n", True),
+        (b"", True),
+        (b"SSH-2.0\r\n", True),
+    ],
+)
+def test_only_a_web_server_that_understood_counts_as_an_answer(reply, silent):
+    def serve():
+        with listener.accept()[0] as connection:
+            connection.recv(1000)
+            connection.sendall(reply)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        assert bool(web.silence(*listener.getsockname(), tls=False, proxy_protocol=False)) == silent
