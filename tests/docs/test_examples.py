@@ -53,7 +53,7 @@ def test_k3mesh_accepts_the_command(words, tmp_path, monkeypatch):
 
 def test_the_library_example_builds_its_cluster():
     (program,) = blocks("python", [ROOT / "docs/library.md"])
-    made = run(lambda: exec(program, {}), {"hcloud:token": HCLOUD_TOKEN}, ["hcloud:token"])
+    made = run(lambda: exec(program, {}), secrets={"hcloud:token": HCLOUD_TOKEN})
     assert len(made.of_type(SERVER)) == 5
     assert "nuc-1" in made.phases["agents"].job["k3s"]["nodes"]
 

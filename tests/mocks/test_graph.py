@@ -1,18 +1,20 @@
 """The resources, their order and options, and which of them an edit runs again."""
 
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pulumi
 import pytest
-from pulumi.runtime import rpc
 from pulumi_command import local
 
 from k3mesh import Cluster, ClusterSpec, Host, Pool
-from tests.mocks.engine import CA_HASH, COMMAND, GENERATED, KUBECONFIG, name_in, run, up
+from k3mesh.testing import UNKNOWN
+from k3mesh.testing.answers import CA_HASH, GENERATED, KUBECONFIG
+from tests.mocks.engine import COMMAND, name_in, run, up
 from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, edited
 
 # Names, types and parents make up the URNs in users' state. Changing one replaces the resource.
-STORED = {
+FIRST_RELEASE = {
     ("k3mesh-test", "k3mesh:index:Cluster"): "k3mesh",
     ("k3mesh", "k3mesh:index:Mesh"): "k3mesh-mesh",
     ("k3mesh", "k3mesh:index:BalancerPair"): "k3mesh-balancers",
@@ -23,6 +25,14 @@ STORED = {
     ("k3mesh-balancers", COMMAND): "k3mesh-balancers-balance",
     ("k3mesh-servers", COMMAND): "k3mesh-servers-credentials k3mesh-servers-found k3mesh-servers-servers",
     ("k3mesh-agents", COMMAND): "k3mesh-agents-agents k3mesh-agents-labels",
+}
+ADDED_SINCE = {
+    ("k3mesh", COMMAND): "k3mesh-handover",
+    ("k3mesh", "pulumi:providers:kubernetes"): "k3mesh-addons",
+    ("k3mesh", "kubernetes:apps/v1:DeploymentPatch"): "k3mesh-dns",
+    ("k3mesh", "k3mesh:index:Ingress"): "k3mesh-ingress",
+    ("k3mesh-ingress", COMMAND): "k3mesh-ingress-answer",
+    ("k3mesh-ingress", "kubernetes:helm.cattle.io/v1:HelmChartConfig"): "k3mesh-ingress-traefik",
 }
 STORED_AT_HETZNER = {
     ("k3mesh", "k3mesh:index:HetznerMachines"): "k3mesh-hetzner",
@@ -38,9 +48,9 @@ STORED_AT_HETZNER = {
         }.items()
     },
 }
-ORDER = "secrets preflight cleanup connect balance found servers agents labels retire verify"
-REPEATING = {"connect", "balance", "servers", "agents", "labels", "retire", "verify"}
-LAST = {"labels", "retire", "verify"}
+ORDER = "secrets preflight cleanup connect balance found servers agents labels retire verify answer"
+REPEATING = {"handover", "connect", "balance", "servers", "agents", "labels", "retire", "verify", "answer"}
+LAST = {"labels", "retire", "verify", "answer"}
 K3S = {"servers", "credentials", "agents"}
 EDITS = {
     "nothing": ({}, set()),
@@ -48,26 +58,27 @@ EDITS = {
     "an agent's flag": ({"pools.agent.k3s.debug": True}, {"agents", *LAST}),
     "the version": ({"version": "v1.36.3+k3s1"}, K3S | LAST),
     "a DNS name": ({"endpoint.dnsNames": "k8s.example.com"}, K3S | LAST),
-    "adminCidrs": ({"adminCidrs": "203.0.113.7"}, {"preflight", "connect", "retire", "verify"}),
-    "an agent less": ({"pools.agent.hosts.agent-2": REMOVED}, {"preflight", "connect", "agents", *LAST}),
-    "reconcile": ({"reconcile": 1}, {"preflight", "credentials", *REPEATING}),
+    "adminCidrs": ({"adminCidrs": "203.0.113.7"}, {"preflight", "connect", "retire", "verify", "answer"}),
+    "an agent less": ({"pools.agent.hosts.agent-2": REMOVED}, {"preflight", "connect", "balance", "agents", *LAST}),
+    "reconcile": ({"reconcile": 1}, {"preflight", "credentials", *REPEATING - {"handover"}}),
 }
 
 
 def graph(done):
-    found = {}
-    for name, resource in sorted(done.registered.items()):
-        found.setdefault((name_in(resource.request.parent), resource.request.type), []).append(name)
-    return {place: " ".join(names) for place, names in found.items()}
+    return {(name_in(resource.request.parent), resource.type, resource.name) for resource in done.resources}
+
+
+def pinned(*tables):
+    return {(*place, name) for table in tables for place, names in table.items() for name in names.split()}
 
 
 def test_names_and_types_stay(segment, hetzner):
-    assert graph(segment) == STORED
-    assert graph(hetzner) == STORED | STORED_AT_HETZNER
+    assert graph(segment) == pinned(FIRST_RELEASE, ADDED_SINCE)
+    assert graph(hetzner) == pinned(FIRST_RELEASE, ADDED_SINCE, STORED_AT_HETZNER)
 
 
 def test_each_phase_waits_for_the_one_before(segment):
-    for earlier, later in (*pairwise(ORDER.split()), ("servers", "credentials")):
+    for earlier, later in (*pairwise(ORDER.split()), ("servers", "credentials"), ("handover", "connect")):
         assert segment.phases[earlier].request.name in segment.waits_for(segment.phases[later]), later
     assert "k3mesh-servers-servers" not in segment.waits_for(segment.phases["record"])
 
@@ -126,7 +137,9 @@ def test_whatever_uses_the_kubeconfig_waits_for_verify():
 
 @pytest.mark.parametrize(("days_left", "warnings"), [((60, 60), 0), ((59, 365), 1), ((365, -1), 1)])
 def test_expiry_is_announced_60_days_ahead(days_left, warnings):
-    said = up(SEGMENT, days_left=days_left).warnings
+    nodes, admin = (str(datetime.now(UTC) + timedelta(days=days, hours=1)) for days in days_left)
+    outputs = {"k3mesh-verify": {"first_expiry": nodes}, "k3mesh-servers-credentials": {"expires": admin}}
+    said = up(SEGMENT, outputs=outputs).warnings
     assert ["Change reconcile to renew" in text for text in said] == [True] * warnings
 
 
@@ -138,7 +151,7 @@ def test_the_plans_warnings_are_shown():
 def test_a_first_preview_names_every_resource(hetzner):
     previewed = up(HETZNER, preview=True)
     assert graph(previewed) == graph(hetzner)
-    assert previewed.outputs["joinAddress"] == rpc.UNKNOWN
+    assert previewed.outputs["joinAddress"] == UNKNOWN
 
 
 def with_foreign_vm(address):
@@ -153,7 +166,7 @@ def with_foreign_vm(address):
 def test_a_host_may_be_another_resources_output():
     previewed, done = run(with_foreign_vm("192.0.2.77"), preview=True), run(with_foreign_vm("192.0.2.77"))
     assert graph(previewed) == graph(done)
-    assert previewed.outputs["nodes"] == rpc.UNKNOWN
+    assert previewed.outputs["nodes"] == UNKNOWN
     assert done.outputs["nodes"]["own"]["address"] == "192.0.2.77"
     assert "vm" in done.waits_for(done.phases["preflight"])
 

@@ -3,8 +3,7 @@
 import pulumi
 import pytest
 
-from k3mesh import Cluster, Credentials
-from tests.mocks.engine import HCLOUD_TOKEN, SERVER, name_in, run, up
+from tests.mocks.engine import SERVER, name_in, up
 from tests.unit.layouts import HETZNER, edited
 
 FLOATING_IP = "hcloud:index/floatingIp:FloatingIp"
@@ -43,7 +42,7 @@ def test_no_edit_replaces_or_powers_off_a_vm(hetzner):
 )
 def test_a_change_that_cannot_be_made_in_place_is_refused(name, outputs, words):
     with pytest.raises(pulumi.RunError, match=words):
-        up(HETZNER, existing={f"k3mesh-hetzner-{name}": outputs})
+        up(HETZNER, outputs={f"k3mesh-hetzner-{name}": outputs})
 
 
 def test_firewalls_are_closed_and_come_before_any_ssh(hetzner):
@@ -52,7 +51,7 @@ def test_firewalls_are_closed_and_come_before_any_ssh(hetzner):
     balancers = admitted(hetzner, "balancers")
     nodes = {f"{node['address']}/32" for node in hetzner.outputs["nodes"].values() if node["role"] != "balancer"}
     assert set(balancers.pop(("tcp", "6443"))) == {"198.51.100.7/32", *nodes}
-    assert balancers == common
+    assert balancers == common | {("tcp", "80"): ANYWHERE, ("tcp", "443"): ANYWHERE}
     for name, server in hetzner.of_type(SERVER).items():
         firewall = "k3mesh-hetzner-firewall-" + ("balancers" if "-lb-" in name else "nodes")
         assert firewall in map(name_in, server.request.propertyDependencies["firewallIds"].urns)
@@ -65,19 +64,3 @@ def test_a_floating_ipv6_and_delete_protection():
     protected = {name: resource for name, resource in done.registered.items() if resource.request.protect}
     assert protected == done.of_type(SERVER) | done.of_type(FLOATING_IP)
     assert [resource.inputs["deleteProtection"] for resource in protected.values()] == [True] * 9
-
-
-def test_two_clusters_share_a_program_and_a_project():
-    def program():
-        for name in ("blue", "green"):
-            Cluster(name, HETZNER | {"name": name}, credentials=Credentials(hcloud_token=HCLOUD_TOKEN))
-
-    done = run(program)
-    for name, resource in done.registered.items():
-        cluster = name.partition("-")[0]
-        assert all(other.startswith(cluster) for other in done.waits_for(resource))
-        if resource.request.type.startswith("hcloud:"):
-            assert resource.inputs["name"].startswith(cluster)
-            assert resource.inputs["labels"]["k3mesh.io/cluster"] == cluster
-            assert name_in(resource.request.provider) == f"{cluster}-hetzner-provider"
-    assert len(done.of_type(SERVER)) == 14

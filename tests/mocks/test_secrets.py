@@ -11,7 +11,8 @@ import yaml
 from k3mesh.phases.installer import Installer
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.keys import new_key, public_key
-from tests.mocks.engine import CA_HASH, GENERATED, HCLOUD_TOKEN, SERVER, is_secret, public, up
+from k3mesh.testing.answers import CA_HASH, GENERATED
+from tests.mocks.engine import HCLOUD_TOKEN, SERVER, up
 from tests.unit.layouts import HETZNER, ROOT, SEGMENT, edited
 
 SUPPLIED = {
@@ -35,10 +36,10 @@ def supplied():
 def test_no_secret_is_in_the_open(supplied, hetzner):
     for done in (supplied, hetzner):
         assert done.secret_outputs == {"kubeconfig", "serverToken", "agentToken"}
-        visible = json.dumps([public(resource.inputs) for resource in done.registered.values()])
+        visible = json.dumps([resource.visible_inputs for resource in done.registered.values()])
         assert [text for text in (*NEVER_PUBLIC, "PRIVATE KEY") if text in visible] == []
         for phase in done.phases.values():
-            assert is_secret(phase.inputs["stdin"])
+            assert phase.visible_inputs["stdin"] == "[secret]"
             assert set(phase.request.additionalSecretOutputs) >= {"stdin", "stdout"}
 
 
@@ -59,7 +60,7 @@ def test_only_jobs_that_visit_balancers_hold_the_hetzner_token(hetzner, segment)
 def test_user_data_holds_only_a_host_key_of_its_own(supplied):
     keys = set()
     for server in supplied.of_type(SERVER).values():
-        text = server.inputs["userData"]["value"]
+        text = server.inputs["userData"]
         assert text.startswith("#cloud-config\n")
         assert [secret for secret in NEVER_PUBLIC if secret in text] == []
         pair = yaml.safe_load(text)["ssh_keys"]

@@ -28,20 +28,20 @@ def test_the_token_comes_from_the_config_or_else_the_environment(monkeypatch):
     config = {"k3mesh:cluster": json.dumps(HETZNER), "k3mesh:agentToken": "configured-agent-token"}
     for more, token in (({}, "e" * 64), ({"hcloud:token": HCLOUD_TOKEN}, HCLOUD_TOKEN)):
         done = run(program, config | more)
-        assert done.registered["k3mesh-hetzner-provider"].inputs["token"]["value"] == token
+        assert done.registered["k3mesh-hetzner-provider"].inputs["token"] == token
         assert done.outputs["agentToken"].endswith("::node:configured-agent-token")
 
 
 @pytest.mark.parametrize(
-    ("config", "secret_keys", "words"),
+    ("config", "secrets", "words"),
     [
-        ({}, [], "k3mesh:cluster: is missing"),
-        ({"k3mesh:cluster": "prod"}, [], "cluster: must be a mapping"),
-        (CLUSTER, ["k3mesh:cluster"], "cluster: holds a secret value"),
-        (CLUSTER | {"k3mesh:servertoken": "x"}, [], "k3mesh:servertoken: .* Did you mean serverToken"),
-        ({"k3mesh:cluster": json.dumps(SEGMENT | {"name": "a b"}), "k3mesh:version": "x"}, [], "has 2 problems"),
+        ({}, {}, "k3mesh:cluster: is missing"),
+        ({"k3mesh:cluster": "prod"}, {}, "cluster: must be a mapping"),
+        ({}, CLUSTER, "cluster: holds a secret value"),
+        (CLUSTER | {"k3mesh:servertoken": "x"}, {}, "k3mesh:servertoken: .* Did you mean serverToken"),
+        ({"k3mesh:cluster": json.dumps(SEGMENT | {"name": "a b"}), "k3mesh:version": "x"}, {}, "has 2 problems"),
     ],
 )
-def test_bad_config_is_refused(config, secret_keys, words):
+def test_bad_config_is_refused(config, secrets, words):
     with pytest.raises(pulumi.RunError, match=words):
-        run(program, config, secret_keys)
+        run(program, config, secrets=secrets)
