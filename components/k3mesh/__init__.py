@@ -3,13 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from k3mesh.spec import ClusterSpec, Host, Pool, Refusal
+from k3mesh.spec import (
+    Backups,
+    ClusterSpec,
+    EndpointSpec,
+    ForwardSpec,
+    HetznerSpec,
+    Host,
+    IngressSpec,
+    Network,
+    Pool,
+    Refusal,
+    Registries,
+    S3Target,
+)
+from k3mesh.spec.mesh import Listener
 
 if TYPE_CHECKING:
     from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
     from k3mesh.resources.cluster import Cluster
     from k3mesh.resources.credentials import Credentials
     from k3mesh.resources.hetzner import HetznerMachines, HetznerMachinesArgs
+    from k3mesh.resources.host_command import HostCommand, HostCommandArgs
+    from k3mesh.resources.ingress import Ingress, IngressArgs
     from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
     from k3mesh.resources.mesh import Mesh, MeshArgs
     from k3mesh.resources.stack_config import read_stack_config
@@ -22,6 +38,10 @@ _MODULES = {
     "Credentials": "credentials",
     "HetznerMachines": "hetzner",
     "HetznerMachinesArgs": "hetzner",
+    "HostCommand": "host_command",
+    "HostCommandArgs": "host_command",
+    "Ingress": "ingress",
+    "IngressArgs": "ingress",
     "K3sAgents": "k3s",
     "K3sAgentsArgs": "k3s",
     "K3sServers": "k3s",
@@ -31,22 +51,35 @@ _MODULES = {
     "read_stack_config": "stack_config",
 }
 __all__ = [
+    "Backups",
     "BalancerPair",
     "BalancerPairArgs",
     "Cluster",
     "ClusterSpec",
     "Credentials",
+    "EndpointSpec",
+    "ForwardSpec",
     "HetznerMachines",
     "HetznerMachinesArgs",
+    "HetznerSpec",
     "Host",
+    "HostCommand",
+    "HostCommandArgs",
+    "Ingress",
+    "IngressArgs",
+    "IngressSpec",
     "K3sAgents",
     "K3sAgentsArgs",
     "K3sServers",
     "K3sServersArgs",
+    "Listener",
     "Mesh",
     "MeshArgs",
+    "Network",
     "Pool",
     "Refusal",
+    "Registries",
+    "S3Target",
     "read_stack_config",
 ]
 

@@ -1,0 +1,79 @@
+"""What a Mesh without a Cluster must do for itself: plan, make a keyring, and drop hosts that have left."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import pulumi
+from pulumi import Input, Output
+
+from k3mesh.phases.jobs import Access, Job, Keyring
+from k3mesh.phases.keys import public_key
+from k3mesh.phases.prune import PruneJob
+from k3mesh.phases.report import Outcome
+from k3mesh.phases.secrets import Generated
+from k3mesh.plan.record import digest
+from k3mesh.plan.standalone import StandalonePlan, plan_standalone
+from k3mesh.resources import phase
+from k3mesh.resources.deferred import _as_written
+from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli
+from k3mesh.spec import Problem, Refusal
+from k3mesh.spec.mesh import MeshSpec, read_mesh_spec
+
+T = TypeVar("T")
+
+
+class Standalone:
+    outline: StandalonePlan
+    """As far as it is known before anything exists: enough to refuse, and to name every host and port."""
+    plan: Output[StandalonePlan]
+
+    def __init__(self, written: Mapping[str, object]) -> None:
+        require_safe_cli()
+        hush_shutdown()
+        spec, self.outline = _planned(written)
+        self.plan = Output.from_input(_as_written(spec)).apply(lambda known: _planned(known)[1])  # type: ignore[arg-type]
+
+    def prune(
+        self, parent: pulumi.Resource, name: str, access: Output[Access], follows: Sequence[phase.Phase[Any]]
+    ) -> phase.Phase[Outcome]:
+        job = Output.all(access, self.plan).apply(
+            lambda both: PruneJob(access=both[0], mesh=both[1].mesh, balancers=both[1].balancers)
+        )
+        return phase.in_place(parent, name, "prune", job, Outcome, follows=follows)
+
+
+def _planned(written: Mapping[str, object]) -> tuple[MeshSpec, StandalonePlan]:
+    try:
+        spec = read_mesh_spec(written)
+        return spec, plan_standalone(spec)
+    except Refusal as refusal:
+        refuse(refusal)
+
+
+def new_keyring(parent: pulumi.Resource, name: str, ssh_private_key: Input[str] | None) -> Output[Keyring]:
+    supplied: Output[str | None] = Output.secret(Output.from_input(ssh_private_key).apply(_sound_key))
+    generated = phase.once(parent, name, "secrets", supplied.apply(lambda _: Job()), Generated).outcome
+
+    def keyring(both: list[Any]) -> Keyring:
+        made, key = both
+        return Keyring(owner=digest("owner", made.seed), seed=made.seed, vm_key=made.vm_key, supplied_key=key)
+
+    return Output.all(generated, supplied).apply(keyring)
+
+
+def _sound_key(key: str | None) -> str | None:
+    if key is None:
+        return None
+    try:
+        public_key(str(key))
+    except ValueError as error:
+        refuse(Refusal([Problem("sshPrivateKey", f"{error}. Pass the key's text, and not its path.")]))
+    return key.strip()
+
+
+def once_made(resource: pulumi.Resource, value: Output[T]) -> Output[T]:
+    """`value`, for which its users wait until `resource` is up to date.
+
+    The resource must be one that is never replaced, or Pulumi would replace some of those users with it.
+    """
+    return Output.all(value, resource.urn).apply(lambda both: both[0])
