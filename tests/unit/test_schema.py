@@ -28,6 +28,10 @@ SHORTHANDS = [
     {"pools.agent.labels": ["tier=edge"], "pools.agent.taints": "gpu=yes:NoSchedule"},
     {"pools.agent.taints": [{"key": "gpu", "effect": "NoExecute"}]},
     {"k3s": {"disable": "metrics-server", "kubelet_arg": ["max-pods=200"], "v": 2, "etcd-s3-timeout": "5m"}},
+    {"ingress": False, "forward.db": 5432},
+    {"ingress": "own", "forward.db": {"port": 5432, "pools": "agent"}},
+    {"ingress": {"controller": True, "values": {"logs": {"access": {"enabled": True}}}}},
+    {"registries": {"mirrors": {"docker.io": "mirror.example.com", "*": None, "ghcr.io": ["https://example.com"]}}},
     {"backups": {"schedule": "0 */6 * * *", "s3": {"bucket": "mine"}}},
 ]
 MISTAKES = [
@@ -48,6 +52,8 @@ MISTAKES = [
     {f"{HOST}.port": "ssh"},
     {"k3s.kubelet-args": ["max-pods=200"]},
     {"pools.agent.k3s.node-ip": "192.0.2.31"},
+    {"ingress": "nginx"},
+    {"forward.db": {"prot": 5432}},
     {"backups.s3": {"buckett": "mine"}},
 ]
 

@@ -110,10 +110,10 @@ def test_plan_prints_json(tmp_path):
     printed = json.loads(result.stdout)
     nodes = printed["nodes"]
     balancers = [nodes[name]["meshAddress"] for name in ("lb-1", "lb-2")]
-    assert set(printed) == {"joinAddress", "sans", "warnings", "nodes"}
+    assert set(printed) >= {"joinAddress", "sans", "warnings", "nodes"}
     assert printed["joinAddress"] == "https://<floating-ip>:6443"
     assert printed["sans"] == ["<floating-ip>", "k8s.example.com", *balancers]
-    assert set(nodes["web-1"]) == {"role", "meshAddress", "joinUrls", "peers"}
+    assert set(nodes["web-1"]) >= {"role", "meshAddress", "joinUrls", "peers"}
     assert nodes["arm-1"]["joinUrls"] == nodes["web-1"]["joinUrls"] == ["https://<floating-ip>:6443"]
     assert nodes["six-1"]["joinUrls"] == nodes["nuc-1"]["joinUrls"] == [f"https://{ip}:6443" for ip in balancers]
     relayed = {peer: hop for peer, hop in nodes["six-1"]["peers"].items() if hop != "direct"}

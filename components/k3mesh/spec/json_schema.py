@@ -79,6 +79,10 @@ _READERS: dict[str, Callable[..., Schema]] = {
     "cidr": lambda _: _like(rf"{_IP}(/[\d.]+)?"),
     "virtual_ip": lambda _: _like(rf"{_IP}(/[\d.]+)?"),
     "ipv4_range": lambda _: _like(rf"{_IPV4}/[\d.]+"),
+    "_controller": lambda clean: either(clean, {"type": "boolean"}, _WORDS_FOR_BOOLEANS),
+    "bare_controller": lambda clean: either(clean, _READERS["_controller"]({"enum": ["traefik", "own", "none"]})),
+    "bare_port": lambda clean: either(clean, {"type": "integer", "minimum": 1, "maximum": 65535}),
+    "_bare_endpoints": lambda clean: either(clean, _words({"type": "array", "items": _STRING}), NULL),
     "web_address": lambda _: _like("https?://.+"),
 }
 

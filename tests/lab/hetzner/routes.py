@@ -3,7 +3,7 @@
 import math
 import re
 
-from . import firewalls, floating_ips, placement_groups, servers, ssh_keys
+from . import firewalls, floating_ips, placement_groups, pricing, servers, ssh_keys
 from .errors import ApiError, invalid, only, required
 from .labels import labels_of, parse_selector
 from .views import show
@@ -28,6 +28,8 @@ def dispatch(call, method, path, query):
     kind, id_, verb = match.groups() if match else (None, None, None)
     if kind == "datacenters":
         raise ApiError("deprecated_api_endpoint", "API functionality was removed")
+    if (method, path) == ("GET", "/v1/pricing"):
+        return 200, {"pricing": pricing.price_list()}
     if kind not in cloud.records:
         raise _unknown(method, path)
     record = id_ and cloud.get(kind, int(id_))

@@ -1,0 +1,76 @@
+"""Find a project's stack file as Pulumi would, without running it."""
+
+import hashlib
+import json
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from k3mesh.spec import Problem, Refusal
+from k3mesh.spec.problems import abridge, suggest
+from k3mesh.spec.stack_file import LARGEST_FILE
+
+_NAME_ONE = "Name a stack file, like stacks/Pulumi.prod.yaml."
+
+
+def read(stack_file: Path) -> bytes:
+    try:
+        with stack_file.open("rb") as file:
+            return file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise Refusal([Problem(str(stack_file), f"cannot be read: {error.strerror}. {_NAME_ONE}")]) from None
+
+
+def stack_of(stack_file: Path) -> str | None:
+    found = re.fullmatch(r"Pulumi\.(.+)\.ya?ml", stack_file.name)
+    return found[1] if found else None
+
+
+def project_file(start: Path) -> Path | None:
+    """The nearest one in or above a folder."""
+    folders = (start.resolve(), *start.resolve().parents)
+    files = (folder / name for folder in folders for name in ("Pulumi.yaml", "Pulumi.yml"))
+    return next(filter(os.path.isfile, files), None)
+
+
+def selected_stack(project: Path | None) -> str | None:
+    """In full, as `pulumi stack select` stored it."""
+    if (named := os.environ.get("PULUMI_STACK")) or not project:
+        return named or None
+    home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
+    path_hash = hashlib.sha1(os.fsencode(project), usedforsecurity=False).hexdigest()
+    for workspace in (home / "workspaces").glob(f"*-{path_hash}-workspace.json"):
+        with suppress(OSError, ValueError):
+            stored = json.loads(workspace.read_bytes())
+            # Newer CLIs keep one for each backend.
+            by_backend = stored.get("stacks") or {"": stored.get("stack")}
+            names = set(by_backend.values())
+            return by_backend.get(os.environ.get("PULUMI_BACKEND_URL")) or (names.pop() if len(names) == 1 else None)
+    return None
+
+
+def find(stack: str | None) -> Path:
+    """The named stack's file, else the only one, else the selected stack's."""
+    project = project_file(Path())
+    folder = _stack_folder(project) if project else Path()
+    files = {name: path for path in sorted(folder.glob("Pulumi.*")) if (name := stack_of(path))}
+    if not files:
+        raise Refusal([Problem("STACK_FILE", f"is left out, and {folder.resolve()} has none. {_NAME_ONE}")])
+    if not stack and len(files) == 1:
+        return next(iter(files.values()))
+    if not (wanted := stack or selected_stack(project)):
+        text = f"is left out, and no stack is selected. Name the file of one of: {abridge(files, 20)}."
+        raise Refusal([Problem("STACK_FILE", text)])
+    if (name := wanted.rpartition("/")[2]) not in files:
+        raise Refusal([Problem("STACK_FILE", f"{folder} has none for the stack {name}. {suggest(name, files)}")])
+    return files[name]
+
+
+def _stack_folder(project: Path) -> Path:
+    try:
+        return project.parent / str(yaml.load(read(project), yaml.CBaseLoader).get("stackConfigDir", ""))
+    except (yaml.YAMLError, AttributeError):
+        raise Refusal([Problem(str(project), f"is not a valid project file. Mend it. {_NAME_ONE}")]) from None
