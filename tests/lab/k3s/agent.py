@@ -20,18 +20,17 @@ def start(settings):
     own = addresses.choose(settings, addresses.host_interfaces())
     servers = balancer.Balancer(settings.get("server"))
     servers.listen()
-    node = Node(settings, own, runtime.start_containerd(), servers)
-    node.enrol(balancer.ADDRESS, token)
-    node.run(balancer.ADDRESS)
+    node = Node(settings, own, servers)
+    cluster = node.enrol(balancer.ADDRESS, token)
+    node.run(balancer.ADDRESS, runtime.start_containerd(settings, cluster))
     notify_ready()
 
 
 class Node:
-    def __init__(self, settings, own, images_imported, servers=None):
+    def __init__(self, settings, own, servers=None):
         self._settings = settings
         self._name = settings.node_name
         self._own = own
-        self._images_imported = images_imported
         self._balancer = servers
 
     def enrol(self, supervisor, token):
@@ -40,6 +39,7 @@ class Node:
             paths.write(paths.NODE_PASSWORD, secrets.token_hex(16) + "\n")
         retry("Waiting to retrieve agent configuration; server is not ready", lambda: self._enrol(supervisor, token), 2)
         addresses.check_families(self._own.node_ips, self._cluster["cluster-cidr"])
+        return self._cluster
 
     def _enrol(self, address, token):
         supervisor, authority = client.join(address, token, token.user or "node")
@@ -58,11 +58,11 @@ class Node:
         for name, pems in issued["pairs"].items():
             certificates.save(paths.AGENT / name, pems)
 
-    def run(self, apiserver, metadata=None, nodes=None):
+    def run(self, apiserver, images_imported, metadata=None, nodes=None):
         """Returns once the Node is registered and its pod network is up."""
         api = Client(apiserver, tls(_SERVER_CA, paths.AGENT / "client-k3s-controller"))
         self._keep_tunnels(api)
-        self._images_imported.wait()
+        images_imported.wait()
         runtime.start_kubelet(self._settings, self._own, self._cluster, self._kubeconfig("kubelet", apiserver))
         nodes = nodes or Watch(api, "/api/v1/nodes")
         # A Node that is on its way out is about to be registered anew.

@@ -55,10 +55,11 @@ AGENT = _SHARED | _kinds(switch="disable-apiserver-lb")
 ACTED_ON = _kinds(
     any="""
     advertise-address agent-token agent-token-file cluster-cidr cluster-dns cluster-domain cluster-init
-    cluster-reset cluster-reset-restore-path config disable disable-kube-proxy egress-selector-mode etcd-arg
-    etcd-snapshot-dir flannel-backend flannel-iface kube-apiserver-arg kube-controller-manager-arg kube-proxy-arg
-    kube-scheduler-arg kubelet-arg node-external-ip node-ip node-label node-name node-taint secrets-encryption
-    server service-cidr service-node-port-range tls-san token token-file write-kubeconfig-mode
+    cluster-reset cluster-reset-restore-path config disable disable-helm-controller disable-kube-proxy
+    egress-selector-mode etcd-arg etcd-snapshot-dir flannel-backend flannel-iface kube-apiserver-arg
+    kube-controller-manager-arg kube-proxy-arg kube-scheduler-arg kubelet-arg node-external-ip node-ip node-label
+    node-name node-taint private-registry secrets-encryption server service-cidr service-node-port-range tls-san
+    token token-file write-kubeconfig-mode
     """
 ).keys()
 SECRET = {"token", "agent-token", "etcd-s3-access-key", "etcd-s3-secret-key"}

@@ -20,6 +20,11 @@ def main(version, broken):
         if paths.KUBECONFIG.exists():
             os.environ.setdefault("KUBECONFIG", str(paths.KUBECONFIG))
         os.execvp("kubectl", ["kubectl", *arguments])
+    if command == "helm-job":  # not one of k3s's: it stands for the image of a Helm Job
+        from . import helm_entry
+
+        helm_entry.main(arguments)
+        return
     process.guarded(_run, command, arguments, version, broken)
 
 

@@ -7,8 +7,10 @@ from pathlib import Path
 BUNDLE = Path("/opt/lab")  # the programs that real k3s carries inside itself
 CONFIG = Path("/etc/rancher/k3s/config.yaml")
 KUBECONFIG = Path("/etc/rancher/k3s/k3s.yaml")
+REGISTRIES = Path("/etc/rancher/k3s/registries.yaml")
 NODE_PASSWORD = Path("/etc/rancher/node/password")
 RUN = Path("/run/k3s")
+HELM_JOB = RUN / "helm/k3s"  # a copy of the stand-in, for the pods of Helm Jobs
 AGENT = Path("/var/lib/rancher/k3s/agent")
 SERVER = Path("/var/lib/rancher/k3s/server")
 TLS = SERVER / "tls"

@@ -1,13 +1,17 @@
 """containerd, the kubelet and kube-proxy."""
 
 import json
+import shutil
+import sys
 import threading
-from ipaddress import ip_network
+from pathlib import Path
 
-from . import paths
+from . import coredns, paths, registries
 from .process import Component, Failure, background, command_line, log, retry, run
 
 CNI_FOLDER = paths.AGENT / "etc/cni/net.d"
+_OWN_CNI_FOLDER = Path("/etc/cni/net.d")
+_HOSTS = paths.AGENT / "etc/containerd/certs.d"
 _STATE = paths.RUN / "containerd"
 _SOCKET = _STATE / "containerd.sock"
 _CONTAINERD = f"""\
@@ -26,19 +30,36 @@ state = "{_STATE}"
   disable_apparmor = true
   [plugins."io.containerd.grpc.v1.cri".cni]
     bin_dir = "{paths.BUNDLE}/cni"
-    conf_dir = "{CNI_FOLDER}"
+    conf_dir = "{{cni_folder}}"
+  [plugins."io.containerd.grpc.v1.cri".registry]
+    config_path = "{_HOSTS}"
 """
 
 
-def start_containerd():
+def start_containerd(settings, cluster):
     """Returns an event that is set once the images are in."""
-    for folder in (CNI_FOLDER, paths.AGENT / "images"):
+    cni_folder = _OWN_CNI_FOLDER if cluster["flannel-backend"] == "none" else CNI_FOLDER
+    for folder in (cni_folder, paths.AGENT / "images", paths.HELM_JOB.parent):
         folder.mkdir(parents=True, exist_ok=True)
-    configuration = paths.write(paths.AGENT / "etc/containerd/config.toml", _CONTAINERD)
+    paths.HELM_JOB.unlink(missing_ok=True)  # a pod may be running it
+    shutil.copy(sys.argv[0], paths.HELM_JOB)
+    for path in (paths.HELM_JOB.parent, paths.HELM_JOB):
+        path.chmod(0o755)
+    text = _CONTAINERD.format(cni_folder=cni_folder) + _configure_registries(settings)
+    configuration = paths.write(paths.AGENT / "etc/containerd/config.toml", text)
     Component(["containerd", "--config", configuration, "--log-level", "error"])
     imported = threading.Event()
     background(_import_images, imported)
     return imported
+
+
+def _configure_registries(settings):
+    """Writes the files of the mirrors, and returns the part that belongs in config.toml."""
+    mirrors, configs = registries.load(Path(settings.get("private-registry") or paths.REGISTRIES))
+    shutil.rmtree(_HOSTS, ignore_errors=True)
+    for folder, text in registries.hosts_files(mirrors, configs).items():
+        paths.write(_HOSTS / folder / "hosts.toml", text)
+    return registries.credentials(configs)
 
 
 def _import_images(imported):
@@ -61,10 +82,11 @@ def start_kubelet(settings, own, cluster, kubeconfig):
         "tlsCertFile": f"{paths.AGENT}/serving-kubelet.crt",
         "tlsPrivateKeyFile": f"{paths.AGENT}/serving-kubelet.key",
         "containerRuntimeEndpoint": f"unix://{_SOCKET}",
-        "clusterDNS": cluster["cluster-dns"] or [str(ip_network(cluster["service-cidr"][0])[10])],
+        "clusterDNS": coredns.addresses(cluster),
         "clusterDomain": cluster["cluster-domain"],
         "providerID": f"k3s://{settings.node_name}",
         "cgroupDriver": "cgroupfs",
+        "allowedUnsafeSysctls": ["net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"],
         "failSwapOn": False,
         # The disk is the whole machine's, and how full it is says nothing of this host.
         "imageGCHighThresholdPercent": 100,

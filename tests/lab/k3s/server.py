@@ -1,8 +1,22 @@
 """`k3s server`, from top to bottom."""
 
+import threading
 import time
 
-from . import addresses, bootstrap, control_plane, etcd, membership, node_passwords, paths, runtime, serving, tokens
+from . import (
+    addresses,
+    bootstrap,
+    config,
+    control_plane,
+    etcd,
+    membership,
+    node_passwords,
+    packaged,
+    paths,
+    runtime,
+    serving,
+    tokens,
+)
 from .agent import Node
 from .bootstrap import Start
 from .client import Watch
@@ -41,7 +55,7 @@ def start(settings):
     supervisor = Supervisor(settings, passwords, certificate, member, sessions)
     sessions.listen()
     supervisor.listen()
-    images_imported = runtime.start_containerd()
+    images_imported = runtime.start_containerd(settings, config.shared(settings))
 
     member.start(peer)
     retry("Waiting to save bootstrap data", lambda: bootstrap.store(member, token))
@@ -49,24 +63,29 @@ def start(settings):
     nodes = sessions.nodes = Watch(api, "/api/v1/nodes")
     certificate.share(api)
     node_passwords.forget_with_nodes(api, nodes)
-    background(_lead, member, controllers, membership.Membership(member, api), nodes)
+    leading = threading.Event()
+    background(_lead, member, controllers, membership.Membership(member, api), nodes, leading)
+    background(packaged.deploy, api, settings)
+    background(packaged.control, api, settings, leading)
     supervisor.api = api
-    notify_ready()  # which says nothing of the kubelet
+    notify_ready()  # which says nothing of the kubelet, nor of the packaged components
 
-    node = Node(settings, own, images_imported)
+    node = Node(settings, own)
     node.enrol("127.0.0.1:6443", tokens.Token("", "node", passwords["node"]))
-    node.run(control_plane.APISERVER, metadata=membership.node_metadata(member), nodes=nodes)
+    node.run(control_plane.APISERVER, images_imported, metadata=membership.node_metadata(member), nodes=nodes)
 
 
-def _lead(member, controllers, members, nodes):
+def _lead(member, controllers, members, nodes, leading):
     """Do, while this server's member leads etcd, what only one server may do."""
 
     def step():
         own, leader = member.leadership()
         if own == leader:
             controllers.start()
+            leading.set()
             members.reconcile(nodes.items)
         elif leader:
+            leading.clear()
             controllers.stop()
 
     while True:
