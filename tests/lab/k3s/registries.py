@@ -9,10 +9,11 @@ from . import shapes
 from .process import Fatal, log
 
 _TLS = {"ca_file": str, "cert_file": str, "key_file": str, "insecure_skip_verify": bool}
-_AUTH = {"username": "username", "password": "password", "token": "identitytoken"}
+# k3s's documentation also names `token`. Its parser has no such field, so that one is accepted and has no effect.
+_AUTH = {"username": "username", "password": "password", "auth": "auth", "identity_token": "identitytoken"}
 _SHAPE = {
     "mirrors": {str: {"endpoint": [str], "rewrite": {str: str}}},
-    "configs": {str: {"auth": dict.fromkeys(_AUTH, str), "tls": _TLS}},
+    "configs": {str: {"auth": dict.fromkeys([*_AUTH, "token"], str), "tls": _TLS}},
 }
 
 
@@ -35,7 +36,7 @@ def credentials(configs):
     for name, entry in configs.items():
         if auth := entry.get("auth"):
             title = f'plugins."io.containerd.grpc.v1.cri".registry.configs.{_toml(name)}.auth'
-            tables.append(_table(title, {_AUTH[key]: value for key, value in auth.items()}))
+            tables.append(_table(title, {theirs: auth.get(key) for key, theirs in _AUTH.items()}))
     return "".join(tables)
 
 
