@@ -104,4 +104,4 @@ def _pod(values, namespace):
         "volumes": [{"name": name, "emptyDir": {}} for name in scratch],
         **_chosen(values, _COPIED),
     }
-    return pods.with_host_folders(spec, pods.BUNDLE)
+    return pods.with_host_folders(spec, pods.BUNDLE + pods.LIBRARIES)
