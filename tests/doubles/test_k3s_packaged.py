@@ -85,7 +85,6 @@ def test_an_ingress_answers_through_servicelb_which_hides_the_client(cluster):
 def test_names_resolve_inside_the_cluster_only(cluster):
     assert "10.43.0.1" in cluster.wait_kubectl("exec app -- nslookup -type=a kubernetes.default.svc.cluster.local")
     assert "can't find example.org" in cluster.kubectl("exec app -- nslookup -type=a example.org 2>&1 || true")
-    cluster.system("scale deployment coredns --replicas=2")
 
 
 def test_a_misspelt_field_or_value_is_refused(cluster):
@@ -99,16 +98,25 @@ def test_a_misspelt_field_or_value_is_refused(cluster):
 def test_host_ports_are_free_once_servicelb_is_off_and_keep_the_client(cluster):
     cluster.set_traefik(ON_HOST_PORTS)
     cluster.wait_system("get events", "didn't have free ports")
+    change = json.dumps({"spec": {"replicas": 2, "revisionHistoryLimit": 5}})
+    cluster.system(f"patch deployment coredns -p '{change}'")
     cluster.restart(SERVER | {"disable": ["servicelb"]})
     cluster.wait_gone("daemonset -l svccontroller.k3s.cattle.io/svcname")
     cluster.wait_system("get daemonset traefik -o jsonpath={.status.numberReady}", "1")
-    assert cluster.client_seen(f"https://{A1}") == S1
+    # The Service's status still has the nodes' addresses, so kube-proxy takes the connection before the host port does.
+    assert cluster.client_seen(f"https://{A1}").startswith("10.42.")
+    cluster.set_traefik(ON_HOST_PORTS | {"service": {"spec": {"type": "ClusterIP"}}})
+    until(lambda: cluster.client_seen(f"https://{A1}") == S1, 60, "the client's own address", 1)
     assert cluster.client_seen(f"-H 'X-Real-Ip: 203.0.113.5' http://{A1}") == S1
     request = r"PROXY TCP4 203.0.113.5 192.0.2.9 1 80\r\nGET /cgi-bin/who HTTP/1.0\r\nHost: app\r\n\r\n"
     talk = f"exec 3<>/dev/tcp/{A1}/80; printf '{request}' >&3; cat <&3"
     assert cluster.out("s1", "bash", input=talk).endswith("203.0.113.5")
     cluster.wait_system("-n default get ingress app -o jsonpath={..ip}", "192.0.2.9")
     cluster.wait_gone("deployment traefik")
+
+
+def test_the_restart_reset_only_the_fields_of_the_coredns_manifest(cluster):
+    cluster.wait_system("get deployment coredns -o jsonpath={.spec.revisionHistoryLimit}", "0")
     assert cluster.system("get deployment coredns -o jsonpath={.spec.replicas}") == "2"
 
 

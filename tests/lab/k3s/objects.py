@@ -67,6 +67,19 @@ def holds(present, wanted):
     return present == wanted or not (present or wanted)
 
 
+def difference(present, wanted):
+    """A strategic patch of what the object lacks. A whole one would mix up two ports that share a number."""
+    if not (isinstance(present, dict) and isinstance(wanted, dict)):
+        return wanted
+    patch = {
+        key: difference(present.get(key), part) for key, part in wanted.items() if not holds(present.get(key), part)
+    }
+    if "containers" in patch:
+        found = {container["name"]: container for container in present["containers"]}
+        patch["containers"] = [{"name": c["name"]} | difference(found.get(c["name"]), c) for c in wanted["containers"]]
+    return patch
+
+
 class Objects:
     def __init__(self, api, manager):
         self._api = api
@@ -93,9 +106,9 @@ class Objects:
     def patch(self, item, change, kind=MERGE, part=""):
         return self._call("PATCH", f"{path_of(item)}{part}?fieldManager={self._manager}", change, kind)
 
-    def put(self, item, before=None, kind=MERGE):
+    def put(self, item, before=None):
         """Create the object, or set its fields. Those that neither it nor its last version has are left alone."""
-        return self.patch(item, with_removals(before, item), kind) if self.find(item) else self.create(item)
+        return self.patch(item, with_removals(before, item)) if self.find(item) else self.create(item)
 
     def delete(self, item):
         self._call("DELETE", f"{path_of(item)}?propagationPolicy=Background")

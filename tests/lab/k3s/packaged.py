@@ -6,7 +6,7 @@ import yaml
 
 from . import config, coredns, helm_controller, helm_crds, pods, servicelb, traefik_values
 from .client import MERGE, STRATEGIC
-from .objects import SYSTEM, Objects, marked, new
+from .objects import SYSTEM, Objects, difference, marked, new
 from .process import retry
 
 _OWNER = "objectset.rio.cattle.io/owner-name"
@@ -24,8 +24,11 @@ def deploy(api, settings):
 
 
 def _apply(objects, name, item):
-    kind = MERGE if item["apiVersion"] == helm_crds.VERSION else STRATEGIC
-    objects.put(marked(item, annotations={_OWNER: name}), kind=kind)
+    item = marked(item, annotations={_OWNER: name})
+    if not (present := objects.find(item)):
+        objects.create(item)
+    elif change := difference(present, item):
+        objects.patch(item, change, MERGE if item["apiVersion"] == helm_crds.VERSION else STRATEGIC)
 
 
 def _remove(objects, name, item):
