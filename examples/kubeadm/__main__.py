@@ -25,6 +25,7 @@ from k3mesh import (
 PODS, SERVICES = "10.244.0.0/16", "10.96.0.0/12"
 config = pulumi.Config()
 balancers, control_planes = config.require_object("balancers"), config.require_object("controlPlanes")
+offline = config.get_object("offline") or []
 # Further settings for kubeadm, by kind: {ClusterConfiguration: {imageRepository: ...}}
 overrides = config.get_object("overrides") or {}
 
@@ -47,7 +48,7 @@ mesh = Mesh(
         inner_links=["cni0", "flannel.1"],
         private_tcp=["2379-2380", 10250, 10256],
         private_udp=[8472],
-        offline=config.get_object("offline"),
+        offline=offline,
         reconcile=config.get_int("reconcile"),
     ),
 )
@@ -122,7 +123,7 @@ def join(name: str, invitation: Output[str]) -> HostCommand:
     return kubeadm(name, JOIN, settings)
 
 
-first, *others = sorted(control_planes)
+first, *others = sorted(control_planes, key=lambda name: (name in offline, name))
 local, registration = own_settings(first)
 founded = previous = kubeadm(
     first,

@@ -11,7 +11,7 @@ import pytest
 from k3mesh import Cluster, Credentials
 from k3mesh.resources import hetzner_advice
 from tests.mocks.engine import HCLOUD_TOKEN, SERVER, name_in, run
-from tests.unit.layouts import HETZNER, SEGMENT
+from tests.unit.layouts import HETZNER, SEGMENT, edited
 
 # The same node names on the same segment, at addresses of their own.
 NEIGHBOUR = json.loads(re.sub(r"192\.0\.2\.(\d+)", lambda ip: f"192.0.2.{int(ip[1]) + 100}", json.dumps(SEGMENT)))
@@ -64,3 +64,20 @@ def test_on_one_segment_they_share_no_name_and_no_vrrp_router():
     assert len({re.search(r"virtual_router_id (\d+)", config)[1] for config in configs}) == 2
     with pytest.raises(LookupError, match=r"More than one online host is named lb-1\. Give its cluster"):
         done.node("lb-1")
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"endpoint.vip": "192.0.2.100"}, "endpoint.vip: 192.0.2.100 is in both blue-mesh and green-mesh"),
+        ({"pools.agent.hosts.agent-1": "192.0.2.31"}, "agent-1.address: 192.0.2.31 is in both"),
+    ],
+)
+def test_a_shared_host_or_vip_is_refused(changes, words):
+    with pytest.raises(pulumi.RunError, match=words):
+        both(SEGMENT, edited(NEIGHBOUR, changes))
+
+
+def test_behind_another_jump_host_the_same_addresses_are_other_machines():
+    elsewhere = edited(SEGMENT, {f"pools.{pool}.jump": "gate.example.com" for pool in SEGMENT["pools"]})
+    assert set(both(SEGMENT, elsewhere).outputs.values()) == {"https://192.0.2.100:6443"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import pulumi
@@ -12,6 +13,7 @@ from k3mesh.phases.preflight import Enrolment
 from k3mesh.phases.report import Outcome
 from k3mesh.plan.mesh import INTERFACE, MeshPlan
 from k3mesh.resources import phase
+from k3mesh.resources.claims import claimed
 from k3mesh.resources.engine import refuse
 from k3mesh.resources.standalone import Standalone, new_keyring, once_made
 from k3mesh.spec import EndpointSpec, Host, Network
@@ -77,7 +79,7 @@ class Mesh(pulumi.ComponentResource):
         self.standalone = alone = _standalone(name, args)
         super().__init__("k3mesh:index:Mesh", name, None, opts)
         given: Any = alone.plan.mesh if alone else args.plan
-        self.plan = Output.from_input(given)
+        self.plan = Output.from_input(given).apply(partial(claimed, self, name))
         plan = self.plan
         keyring = new_keyring(self, name, args.ssh_private_key) if args.keyring is None else args.keyring
         asked = Output.all(keyring=keyring, mesh=plan).apply(lambda parts: PreflightJob(**parts))
