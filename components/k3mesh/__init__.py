@@ -3,21 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from k3mesh.spec import (
-    Backups,
-    ClusterSpec,
-    EndpointSpec,
-    ForwardSpec,
-    HetznerSpec,
-    Host,
-    IngressSpec,
-    Network,
-    Pool,
-    Refusal,
-    Registries,
-    S3Target,
-)
-from k3mesh.spec.mesh import Listener
+from k3mesh.spec import Refusal
 
 if TYPE_CHECKING:
     from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
@@ -29,6 +15,35 @@ if TYPE_CHECKING:
     from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
     from k3mesh.resources.mesh import Mesh, MeshArgs
     from k3mesh.resources.stack_config import read_stack_config
+    from k3mesh.signatures import (
+        Backups,
+        ClusterSpec,
+        EndpointSpec,
+        ForwardSpec,
+        HetznerSpec,
+        Host,
+        IngressSpec,
+        Listener,
+        Network,
+        Pool,
+        Registries,
+        S3Target,
+    )
+else:
+    from k3mesh.spec import (
+        Backups,
+        ClusterSpec,
+        EndpointSpec,
+        ForwardSpec,
+        HetznerSpec,
+        Host,
+        IngressSpec,
+        Network,
+        Pool,
+        Registries,
+        S3Target,
+    )
+    from k3mesh.spec.mesh import Listener
 
 # Loaded on first use: the phases and the command import this package too, and Pulumi's SDK is slow to load.
 _MODULES = {
@@ -84,7 +99,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'k3mesh' has no attribute {name!r}")
-    return getattr(import_module(f"k3mesh.resources.{_MODULES[name]}"), name)
+# Hidden from type checkers, which would otherwise take any misspelt name for one of ours.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'k3mesh' has no attribute {name!r}")
+        return getattr(import_module(f"k3mesh.resources.{_MODULES[name]}"), name)

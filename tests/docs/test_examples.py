@@ -11,7 +11,6 @@ import yaml
 from k3mesh.cli.main import app
 from k3mesh.plan import plan_settings
 from tests.docs import reference
-from tests.mocks.engine import HCLOUD_TOKEN, SERVER, run
 from tests.unit.layouts import HETZNER, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,13 +48,6 @@ def test_k3mesh_accepts_the_command(words, tmp_path, monkeypatch):
     while hasattr(command, "commands"):
         command = command.commands[arguments.pop(0)]
     assert command.make_context("k3mesh", arguments).args == []
-
-
-def test_the_library_example_builds_its_cluster():
-    (program,) = blocks("python", [ROOT / "docs/library.md"])
-    made = run(lambda: exec(program, {}), secrets={"hcloud:token": HCLOUD_TOKEN})
-    assert len(made.of_type(SERVER)) == 5
-    assert "nuc-1" in made.phases["agents"].job["k3s"]["nodes"]
 
 
 def test_the_reference_is_what_the_models_say():

@@ -33,7 +33,7 @@ def _decoded(value: Any, secret: Callable[[Any], Any]) -> Any:
 class MockResource:
     """One resource of a `MockStack`.
 
-    Example: `stack.resource("prod-hetzner-vm-lb-1").inputs["serverType"]`
+    Example: `stack.resource("k3mesh-hetzner-vm-lb-1").inputs["serverType"]`
     """
 
     def __init__(self, urn: str, request: resource_pb2.RegisterResourceRequest) -> None:

@@ -39,7 +39,7 @@ def mock_up(
     `stack` names the project's stack file. `config` and `secrets` go on top of it.
     `outputs` says what other providers return, by a resource's name or type, or by a provider function's token.
 
-    Example: `mock_up("infra", stack="prod", outputs={"vm": {"publicIp": "192.0.2.7"}}).node("server-1").k3s`
+    Example: `mock_up(".", stack="onprem").node("server-1").k3s`
     """
     files = None if callable(program) else Project(Path(program))
     values = Config(project or (files.name if files else "project"))

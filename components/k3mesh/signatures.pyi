@@ -1,0 +1,186 @@
+# Generated from the models: python -m tests.docs.signatures
+# A model's fields are typed by what it holds once it is checked. These say what its constructor takes.
+# ruff: noqa: E501, I001
+# fmt: off
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from pulumi import Input, Output
+
+from k3mesh.spec.cluster import Backups as _Backups
+from k3mesh.spec.cluster import ClusterSpec as _ClusterSpec
+from k3mesh.spec.cluster import EndpointSpec as _EndpointSpec
+from k3mesh.spec.ingress import ForwardSpec as _ForwardSpec
+from k3mesh.spec.cluster import HetznerSpec as _HetznerSpec
+from k3mesh.spec.pools import Host as _Host
+from k3mesh.spec.ingress import IngressSpec as _IngressSpec
+from k3mesh.spec.mesh import Listener as _Listener
+from k3mesh.spec.cluster import Network as _Network
+from k3mesh.spec.pools import Pool as _Pool
+from k3mesh.spec.registries import Registries as _Registries
+from k3mesh.spec.cluster import S3Target as _S3Target
+
+class Backups(_Backups):
+    def __init__(
+        self,
+        *,
+        schedule: str | None = ...,
+        retention: int | None = ...,
+        s3: _S3Target | Mapping[str, Any] | None = ...,
+    ) -> None: ...
+
+class ClusterSpec(_ClusterSpec):
+    def __init__(
+        self,
+        *,
+        name: str,
+        version: str,
+        pools: Mapping[str, _Pool | Mapping[str, Any]],
+        admin_cidrs: Sequence[str] | None = ...,
+        endpoint: _EndpointSpec | Mapping[str, Any] | None = ...,
+        network: _Network | Mapping[str, Any] | None = ...,
+        cni: Literal["flannel", "none"] | None = ...,
+        ingress: _IngressSpec | Mapping[str, Any] | str | bool | None = ...,
+        forward: Mapping[str, _ForwardSpec | Mapping[str, Any]] | None = ...,
+        service_lb: bool | None = ...,
+        registries: _Registries | Mapping[str, Any] | None = ...,
+        apply_over_ssh: bool | None = ...,
+        hetzner: _HetznerSpec | Mapping[str, Any] | None = ...,
+        backups: _Backups | Mapping[str, Any] | None = ...,
+        k3s: Mapping[str, Any] | None = ...,
+        release_mirror: str | None = ...,
+        airgap_images: bool | None = ...,
+        offline: Sequence[str] | None = ...,
+        reconcile: int | None = ...,
+        max_unavailable: int | None = ...,
+        drain_timeout: int | None = ...,
+    ) -> None: ...
+
+class EndpointSpec(_EndpointSpec):
+    def __init__(
+        self,
+        *,
+        vip: str | None = ...,
+        dns_names: Sequence[str] | None = ...,
+        port: int | None = ...,
+        virtual_mac: bool | None = ...,
+        interface: str | None = ...,
+        router_id: int | None = ...,
+        ipv6: bool | None = ...,
+    ) -> None: ...
+
+class ForwardSpec(_ForwardSpec):
+    def __init__(
+        self,
+        *,
+        port: int,
+        pools: Sequence[str] | None = ...,
+        target_port: int | None = ...,
+        proxy_protocol: bool | None = ...,
+        allow_cidrs: Sequence[str] | None = ...,
+    ) -> None: ...
+
+class HetznerSpec(_HetznerSpec):
+    def __init__(
+        self,
+        *,
+        delete_protection: bool | None = ...,
+        max_placement_groups: int | None = ...,
+    ) -> None: ...
+
+class Host(_Host):
+    def __init__(
+        self,
+        *,
+        address: Sequence[str] | Output[Any],
+        user: str | Output[Any] | None = ...,
+        port: int | Output[Any] | None = ...,
+        jump: str | Output[Any] | None = ...,
+        host_key: str | Output[Any] | None = ...,
+        site: str | None = ...,
+        site_address: str | Output[Any] | None = ...,
+        nat: bool | None = ...,
+        mesh_address: str | None = ...,
+        generation: str | Output[Any] | int | None = ...,
+        labels: Mapping[str, str] | None = ...,
+        taints: Sequence[str] | None = ...,
+    ) -> None: ...
+
+class IngressSpec(_IngressSpec):
+    def __init__(
+        self,
+        *,
+        controller: Literal["traefik", "own", "none"] | None = ...,
+        pools: Sequence[str] | None = ...,
+        http_port: int | None = ...,
+        https_port: int | None = ...,
+        proxy_protocol: bool | None = ...,
+        allow_cidrs: Sequence[str] | None = ...,
+        values: Mapping[str, Any] | None = ...,
+    ) -> None: ...
+
+class Listener(_Listener):
+    def __init__(
+        self,
+        *,
+        port: int,
+        backends: Sequence[str],
+        target_port: int | None = ...,
+        allow_cidrs: Sequence[str] | None = ...,
+        https_check: str | None = ...,
+        thorough_check: str | None = ...,
+        http_check: str | None = ...,
+        proxy_protocol: bool | None = ...,
+    ) -> None: ...
+
+class Network(_Network):
+    def __init__(
+        self,
+        *,
+        mesh_cidr: str | None = ...,
+        pod_cidr: str | None = ...,
+        service_cidr: str | None = ...,
+        mtu: int | None = ...,
+        port: int | None = ...,
+    ) -> None: ...
+
+class Pool(_Pool):
+    def __init__(
+        self,
+        *,
+        role: Literal["balancer", "server", "agent"],
+        count: int | None = ...,
+        type: str | None = ...,
+        location: str | None = ...,
+        image: str | None = ...,
+        mesh_block: int | None = ...,
+        hosts: Mapping[str, _Host | Mapping[str, Any]] | Mapping[str, Host | Input[str] | Mapping[str, Any]] | None = ...,
+        user: str | None = ...,
+        port: int | None = ...,
+        jump: str | None = ...,
+        host_key: str | None = ...,
+        site: str | None = ...,
+        nat: bool | None = ...,
+        labels: Mapping[str, str] | None = ...,
+        taints: Sequence[str] | None = ...,
+        k3s: Mapping[str, Any] | None = ...,
+        airgap_images: bool | None = ...,
+    ) -> None: ...
+
+class Registries(_Registries):
+    def __init__(
+        self,
+        *,
+        mirrors: Mapping[str, Mapping[str, Any]] | None = ...,
+        configs: Mapping[str, Mapping[str, Any]] | None = ...,
+    ) -> None: ...
+
+class S3Target(_S3Target):
+    def __init__(
+        self,
+        *,
+        bucket: str,
+        endpoint: str | None = ...,
+        region: str | None = ...,
+        folder: str | None = ...,
+    ) -> None: ...

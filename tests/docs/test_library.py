@@ -1,0 +1,148 @@
+"""The Python in the manual and in the docstrings runs, and passes a user's strict type check."""
+
+import inspect
+import re
+import subprocess
+import sys
+import textwrap
+from functools import cached_property
+from types import SimpleNamespace
+
+import pulumi
+import pytest
+
+import k3mesh
+from k3mesh import testing
+from k3mesh.phases.jobs import HetznerApi, Keyring, Tokens
+from k3mesh.plan import plan_settings
+from k3mesh.testing import HCLOUD_TOKEN
+from k3mesh.testing.answers import GENERATED
+from tests.docs import signatures
+from tests.docs.test_examples import blocks
+from tests.mocks.engine import SERVER, run
+from tests.unit.layouts import HETZNER, ROOT, SEGMENT, deployed
+
+pytest_plugins = ["k3mesh.pytest_plugin"]
+
+CLUSTER, TWO_CLUSTERS, ALONE = blocks("python", [ROOT / "docs/library.md"])
+WITH_FIXTURE, WITH_FUNCTION = blocks("python", [ROOT / "docs/testing.md"])
+SECRETS = {"hcloud:token": HCLOUD_TOKEN}
+PUBLIC = {name: getattr(module, name) for module in (k3mesh, testing) for name in module.__all__}
+WITHOUT_EXAMPLE = {
+    *("Backups", "EndpointSpec", "HetznerSpec", "Network", "Refusal", "S3Target"),
+    *("HetznerMachinesArgs", "IngressArgs", "K3sAgentsArgs", "K3sServersArgs"),
+}
+
+
+def test_the_cluster_example():
+    made = run(lambda: exec(CLUSTER, {}), secrets=SECRETS)
+    assert len(made.of_type(SERVER)) == 5
+    assert made.node("nuc-1").role == "agent"
+    assert made.resource("shop").request.deletedWith == made.resource("edge").urn
+    assert "edge-verify" in made.waits_for(made.resource("edge-kubernetes"))
+
+
+def test_the_example_of_two_clusters():
+    made = run(lambda: exec(TWO_CLUSTERS, {}), {"blue:cluster": SEGMENT, "green:cluster": HETZNER}, secrets=SECRETS)
+    assert made.outputs == {"blue": "https://192.0.2.100:6443", "green": "https://203.0.113.200:6443"}
+
+
+def test_the_standalone_example():
+    made = run(lambda: exec(ALONE, {}))
+    assert made.outputs == {"site": "192.0.2.100:80"}
+    assert made.resource("web-2-listen-script").job["stdin"] == made.node("web-2").mesh_address
+
+
+@pytest.mark.parametrize("example", [WITH_FIXTURE, WITH_FUNCTION], ids=["fixture", "function"])
+def test_the_example_tests_pass(example, request):
+    exec(example, module := {})
+    tests = [test for name, test in module.items() if name.startswith("test_")]
+    assert tests
+    for test in tests:
+        test(*map(request.getfixturevalue, inspect.signature(test).parameters))
+
+
+class Given:
+    """What the docstrings' examples take for granted, each made on first use."""
+
+    token, spec, api = HCLOUD_TOKEN, HETZNER, HetznerApi(token=HCLOUD_TOKEN)
+    keyring = Keyring(owner="owner", seed=GENERATED["seed"], vm_key=GENERATED["vm_key"])
+    tokens = Tokens(server_password="server", agent_password="agent")
+
+    def __init__(self, standalone):
+        self._standalone = standalone
+        self.api_sources = lambda vms: vms.apply(lambda _: self.plan.api_sources)
+
+    @cached_property
+    def plan(self):
+        return deployed(HETZNER)
+
+    @cached_property
+    def vm(self):
+        return SimpleNamespace(public_ip=pulumi.Output.from_input("192.0.2.7"), id=pulumi.Output.from_input("7"))
+
+    @cached_property
+    def mesh(self):
+        args = k3mesh.MeshArgs(hosts={"cp-1": "192.0.2.21"})
+        return k3mesh.Mesh("given", args if self._standalone else k3mesh.MeshArgs(self.plan.mesh, self.keyring))
+
+    @cached_property
+    def pair(self):
+        return k3mesh.BalancerPair("given-pair", k3mesh.BalancerPairArgs(self.mesh, self.plan.balancers, self.api))
+
+    @cached_property
+    def servers(self):
+        return k3mesh.K3sServers("given-k3s", k3mesh.K3sServersArgs(self.mesh, self.pair, self.plan.k3s, self.tokens))
+
+    @cached_property
+    def cluster(self):
+        return k3mesh.Cluster("prod", plan_settings(SEGMENT).spec)
+
+
+class Names(dict):
+    def __init__(self, given):
+        super().__init__(PUBLIC, pulumi=pulumi)
+        self._given = given
+
+    def __missing__(self, name):
+        if not hasattr(self._given, name):
+            raise KeyError(name)
+        return getattr(self._given, name)
+
+
+def example_of(name):
+    _, found, example = inspect.getdoc(PUBLIC[name]).partition("Example:")
+    return textwrap.dedent(example).strip().strip("`") if found else None
+
+
+def test_every_public_class_and_function_has_an_example():
+    assert {name for name in PUBLIC if callable(PUBLIC[name]) and not example_of(name)} == WITHOUT_EXAMPLE
+
+
+@pytest.mark.parametrize("name", [name for name in k3mesh.__all__ if name not in WITHOUT_EXAMPLE])
+def test_a_docstrings_example_runs(name):
+    names = Names(Given(standalone=name.startswith("HostCommand")))
+    run(lambda: exec(example_of(name), {}, names), {"k3mesh:cluster": SEGMENT}, secrets=SECRETS)
+
+
+def test_the_examples_of_the_mocks_run(mock_up, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = PUBLIC | {"stack": mock_up(stack="hetzner", secrets=SECRETS)}
+    for name in ("mock_up", "MockStack", "MockNode", "MockResource"):
+        assert eval(example_of(name), names), name
+
+
+def test_the_constructors_that_type_checkers_see_are_what_the_models_say():
+    assert signatures.STUB.read_text() == signatures.stub(), "run: python -m tests.docs.signatures"
+
+
+def test_a_users_program_passes_strict_mypy_and_their_mistakes_do_not(tmp_path):
+    mistakes = "from k3mesh import Clutser, Host\nHost(address='a', usr='b')\nHost(address='a', nat='b')\n"
+    programs = {"cluster": CLUSTER, "two": TWO_CLUSTERS, "alone": ALONE, "tests": WITH_FUNCTION, "mistakes": mistakes}
+    for name, program in programs.items():
+        (tmp_path / f"{name}.py").write_text(program)
+    # Reading these two SDKs would take most of the time.
+    skipped = "[mypy-pulumi_kubernetes.*,pulumi_hcloud.*]\nfollow_imports = skip\n"
+    (tmp_path / "mypy.ini").write_text(f"[mypy]\nstrict = true\ncache_dir = {ROOT / '.mypy_cache/user'}\n{skipped}")
+    said = subprocess.run([sys.executable, "-m", "mypy", "."], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert re.findall(r"^(\S+): error", said, re.M) == ["mistakes.py:1", "mistakes.py:2", "mistakes.py:3"], said
