@@ -1,6 +1,7 @@
 """What `k3mesh plan --deployed` says of an edit. The lab checks it against a real `up`."""
 
 import json
+import random
 
 import pytest
 
@@ -9,7 +10,9 @@ from k3mesh.cli.plan_report import Report
 from k3mesh.cli.plan_tables import show
 from k3mesh.phases.jobs import Access, ClusterJob, Keyring, Tokens
 from k3mesh.plan import plan_settings
+from k3mesh.spec import Refusal
 from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, deployed, edited, hosts, vms
+from tests.unit.test_plan_properties import random_layout
 
 SERVERS, AGENTS = "pools.server.hosts", "pools.agent.hosts"
 
@@ -197,3 +200,26 @@ def test_after_a_failed_up_its_version_may_be_taken_back():
     found = foresee(edited(SEGMENT, {"version": "v1.38.0+k3s1"}), {"version": SEGMENT["version"]}, finished=False)
     assert found.problems == []
     assert any("left undone: verify" in note for note in found.notes)
+
+
+def test_between_any_two_layouts_each_host_comes_or_goes_once_and_no_removal_costs_the_quorum():
+    dice, accepted = random.Random(3), 0
+    while accepted < 15:
+        old, other = random_layout(dice), random_layout(dice)
+        pool = dice.choice(list(old["pools"]))
+        changes = {f"pools.{pool}": other["pools"][pool], "offline": other["offline"], "k3s": other["k3s"]}
+        try:
+            before, after, found = plan_settings(old), plan_settings(edited(old, changes)), foresee(old, changes)
+        except Refusal:
+            continue
+        if found.problems:
+            continue
+        accepted += 1
+
+        def named(*actions, steps=found.steps):
+            return sorted(node for step in steps if step.action in actions for node in step.nodes)
+
+        assert named("join") == sorted(set(after.mesh.online) - set(before.mesh.members))
+        assert named("remove") == sorted(set(before.mesh.members) - set(after.mesh.members))
+        assert not set(named("restart", "reload")) & set(after.spec.offline)
+        assert all(step.quorum.holds for step in found.steps if step.quorum and step.action != "restart")

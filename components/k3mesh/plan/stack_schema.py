@@ -53,7 +53,11 @@ def _flags() -> Schema:
 
 def _secret(key: str) -> Schema:
     sealed = closed({"secure": {"type": "string"}}, {}) | {"required": ["secure"]}
-    return either(sealed, {"type": "string"}) | {"description": f"A secret. Run: pulumi config set --secret {key}"}
+    one = either(sealed, {"type": "string"})
+    if key == "registryPasswords":
+        text = f"""Secrets by registry. Run: pulumi config set --secret --path '{key}["ghcr.io"]'"""
+        return either(one, {"type": "object", "additionalProperties": one}) | {"description": text}
+    return one | {"description": f"A secret. Run: pulumi config set --secret {key}"}
 
 
 def _config() -> Schema:
