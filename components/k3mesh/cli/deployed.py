@@ -20,6 +20,7 @@ Stack = Annotated[str | None, typer.Option("--stack", "-s", help="The Pulumi sta
 Component = Annotated[str | None, typer.Option("--cluster", help="The cluster's name, if the stack has several.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+_NO_SSH = "There is no ssh on this machine's PATH. Install the OpenSSH client."
 
 
 def pulumi_command(stack: str | None, *arguments: str) -> list[str]:
@@ -45,9 +46,10 @@ def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
     try:
         yield
     except (Failure, OSError) as failure:
-        typer.echo(str(failure), err=True)
+        text = _NO_SSH if isinstance(failure, FileNotFoundError) and failure.filename == "ssh" else str(failure)
+        typer.echo(text, err=True)
         if as_json:
-            typer.echo(json.dumps({"error": str(failure)}))
+            typer.echo(json.dumps({"error": text}))
         raise typer.Exit(status) from None
     finally:
         for number in endings:
@@ -64,7 +66,7 @@ def stored(stack: str | None, cluster: str | None, status: int = 1, as_json: boo
         found = the_one(stored_clusters(stack), cluster)
         try:
             yield found
-        except (Failure, OSError) as failure:
+        except Failure as failure:
             raise Failure(found.record.without_secrets(str(failure)) if found.record else str(failure)) from None
 
 

@@ -1,0 +1,51 @@
+"""`k3mesh doctor`."""
+
+import json
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from k3mesh.cli.deployed import AsJson, Component, Stack, stored
+
+if TYPE_CHECKING:
+    from k3mesh.cli.stack_state import StoredCluster
+    from k3mesh.operations.doctor.facts import History
+
+UNHEALTHY, NOT_EXAMINED = 1, 2
+Timeout = Annotated[int, typer.Option(min=2, max=600, help="Seconds that a login, and then a host's checks, may take.")]
+
+
+def doctor(stack: Stack = None, cluster: Component = None, timeout: Timeout = 3, as_json: AsJson = False) -> None:
+    """Examine the live cluster and name each fault with its cause and cure. Changes nothing.
+
+    Exits 0 if it is healthy, 1 with findings, and 2 if the stack has no cluster to examine.
+    """
+    from k3mesh.operations.doctor.case import Case
+    from k3mesh.operations.doctor.gather import gather
+    from k3mesh.operations.doctor.report import report
+
+    with stored(stack, cluster, NOT_EXAMINED, as_json) as found:
+        job = found.founded()
+        seen = report(Case(job, gather(job, timeout), _history(found)))
+    if as_json:
+        typer.echo(json.dumps(seen))
+    else:
+        from k3mesh.cli.doctor_view import show
+
+        show(seen)
+    if not seen["healthy"]:
+        raise typer.Exit(UNHEALTHY)
+
+
+def _history(found: "StoredCluster") -> "History":
+    from k3mesh.operations.doctor.facts import History
+    from k3mesh.phases.credentials import Admin
+    from k3mesh.phases.report import Outcome
+
+    founding, admin = found.outcome("found", Outcome), found.outcome("credentials", Admin)
+    return History(
+        founded=datetime.fromtimestamp(founding.finished, UTC) if founding else None,
+        kubeconfig_expires=admin.expires if admin else None,
+        unfinished=tuple(found.unfinished),
+    )

@@ -1,0 +1,131 @@
+"""Doctor's report for people: what was seen, then what is wrong, so that the findings stay on the screen."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from statistics import median
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from k3mesh.operations.doctor.report import Report
+from k3mesh.spec.problems import abridge
+
+_MOST_IN_FULL = 12
+_CELL_WIDTH = 10
+
+
+def show(report: Report) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    in_full = len(report["hosts"]) <= min(_MOST_IN_FULL, console.width // _CELL_WIDTH - 1)
+    if report["mesh"]["paths"]:
+        console.print(_address(report["address"]), soft_wrap=True)
+        for table in (_hosts(report), _matrix(report, in_full), _frontends(report), _servers(report)):
+            console.print()
+            console.print(table)
+        console.print()
+    for note in report["notes"]:
+        console.print(f"Note: {note}\n", style="yellow", soft_wrap=True)
+    for finding in report["findings"]:
+        console.print(f"{finding['code']}  {abridge(finding['hosts'])}".strip(), style="bold red", soft_wrap=True)
+        console.print(f"  Cause: {finding['cause']}\n  Cure:  {finding['cure']}\n", soft_wrap=True)
+    count = len(report["findings"])
+    verdict = f"has {count} finding{'s' * (count > 1)}" if count else "is healthy"
+    console.print(f"The cluster {report['cluster']} {verdict}.", style="bold red" if count else "bold green")
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    return table
+
+
+def _mark(text: str, good: bool) -> Text:
+    return Text(text, style="" if good else "red")
+
+
+def _tally(passed: Mapping[str, bool] | None, failing: str) -> Text:
+    if not passed:
+        return Text("?")
+    bad = [name for name, good in passed.items() if not good]
+    text = f"{len(passed) - len(bad)} of {len(passed)}"
+    return _mark(f"{text}; {failing}: {abridge(bad)}" if bad else text, not bad)
+
+
+def _address(address: Report) -> str:
+    text = f"{address['url']} is held by {' and '.join(address['holders']) or 'no balancer that answers'}."
+    routes = (f"{ip} to {server or 'nobody'}" for ip, server in (address["hetzner"] or {}).items())
+    return f"{text} Hetzner routes {', '.join(routes)}." if address["hetzner"] else text
+
+
+def _hosts(report: Report) -> Table:
+    """In a large cluster, hosts that are alike share a row."""
+    table, many = _table("Host", "Role", "State", "Join URLs", "Certificates end"), len(report["hosts"]) > _MOST_IN_FULL
+    rows: dict[object, list[str]] = defaultdict(list)
+    for name, host in report["hosts"].items():
+        rows[(host["role"], host["state"], host["nodeReady"], *host["joinUrls"].items()) if many else name].append(name)
+    for names in rows.values():
+        host = report["hosts"][names[0]]
+        state = {True: "Ready", False: "NotReady", None: "up"}[host["nodeReady"]]
+        state = state if host["state"] == "examined" else host["state"]
+        end = min(filter(None, (report["hosts"][name]["certificatesExpire"] for name in names)), default="")
+        urls = _tally(host["joinUrls"], "fails") if host["joinUrls"] else ""
+        table.add_row(
+            abridge(names, 3), host["role"], _mark(state, state not in ("silent", "NotReady")), urls, end[:10]
+        )
+    return table
+
+
+def _matrix(report: Report, in_full: bool) -> Table:
+    """Between hosts, or else between roles."""
+    mtu, paths = report["mesh"]["mtu"], report["mesh"]["paths"]
+    groups: dict[str, list[str]] = defaultdict(list)
+    for name, host in report["hosts"].items():
+        if host["state"] != "offline":
+            groups[name if in_full else f"{host['role']}s"].append(name)
+    table = _table("Mesh", *groups)
+    table.caption, table.caption_justify = f"Round trips in ms. The MTU is {mtu} unless named.", "left"
+    for group, sources in groups.items():
+        cells = (list(_between(paths, sources, targets)) for targets in groups.values())
+        table.add_row(group, *(_cell(cell, mtu) for cell in cells))
+    return table
+
+
+def _between(paths: Report, sources: Iterable[str], targets: list[str]) -> Iterator[Report | None]:
+    return (paths[source][target] for source in sources for target in targets if target in paths.get(source, ()))
+
+
+def _cell(paths: list[Report | None], mtu: int) -> Text:
+    working = [path for path in paths if path]
+    if not working:
+        return _mark("none" if paths else "", good=False)
+    delays, least = [path["delayMs"] for path in working], min(path["mtu"] for path in working)
+    parts = [f"{median(delays):.1f}" + (f", at most {max(delays):.1f}" if len(paths) > 1 else "")]
+    parts += [f"MTU {least or '?'}"] if least < mtu else []
+    parts += [f"{len(paths) - len(working)} of {len(paths)} silent"] if len(working) < len(paths) else []
+    return _mark("\n".join(parts), len(parts) == 1)
+
+
+def _frontends(report: Report) -> Table:
+    balancers = [name for name, host in report["hosts"].items() if host["role"] == "balancer"]
+    table = _table("Frontend", "Port", *(f"Up for {name}" for name in balancers))
+    for name, frontend in report["frontends"].items():
+        table.add_row(name, str(frontend["port"]), *(_tally(frontend["backends"].get(by), "down") for by in balancers))
+    return table
+
+
+def _servers(report: Report) -> Table:
+    table = _table("Server", "API", "etcd", "SANs", "Kubelets", "Newest snapshot (UTC)")
+    for name in {**report["servers"], **report["etcd"]}:
+        vote = report["etcd"].get(name, "no member" if report["etcd"] else "?")
+        cells: list[str | Text] = ["?", _mark(vote, vote == "voter")]
+        if server := report["servers"].get(name):
+            cells[0] = _mark("ready" if server["ready"] else "not ready", server["ready"])
+            cells += [
+                _tally(server["sans"], "lacks"),
+                _tally(server["kubelets"] if server["ready"] else None, "silent"),
+            ]
+            cells.append((server["newestSnapshot"] or "none")[:16].replace("T", " "))
+        table.add_row(name, *cells)
+    return table
