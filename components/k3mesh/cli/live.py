@@ -1,10 +1,14 @@
-"""The commands that log in to hosts."""
+"""The commands that log in to hosts, or read a deployed stack."""
 
 import typer
 
-from k3mesh.cli import recovery, snapshot
+from k3mesh.cli import check, doctor, kubeconfig, recovery, snapshot, ssh
 
 app = typer.Typer()
+app.command()(check.check)
+app.command()(doctor.doctor)
+app.command()(kubeconfig.kubeconfig)
+app.command(cls=ssh.OptionsEndAtTheCommand)(ssh.ssh)
 app.command()(recovery.reboot)
 app.command()(recovery.restore)
 app.add_typer(snapshot.app, name="snapshot")

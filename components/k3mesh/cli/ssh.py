@@ -1,0 +1,96 @@
+"""`k3mesh ssh`."""
+
+import json
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from k3mesh.cli.deployed import Component, Stack, stored
+
+if TYPE_CHECKING:
+    from k3mesh.cli.stack_state import StoredCluster
+    from k3mesh.plan.mesh import Login
+
+# As ssh itself does, so that no status of the command's is mistaken for it.
+NOT_LOGGED_IN = 255
+_WITH_A_VALUE = ("--stack", "-s", "--cluster")
+
+
+class OptionsEndAtTheCommand(TyperCommand):
+    """Our options may stand on either side of NODE. From the next word on, all belong to the host's command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ours = args[: args.index("--")] if "--" in args else args
+        words = [
+            at for at, word in enumerate(ours) if word[:1] != "-" and (not at or ours[at - 1] not in _WITH_A_VALUE)
+        ]
+        return super().parse_args(ctx, [*args[: words[1]], "--", *args[words[1] :]] if words[1:] else args)
+
+
+def ssh(
+    node: Annotated[str, typer.Argument(help="The node's name, as in the stack file.")],
+    command: Annotated[
+        list[str] | None, typer.Argument(help="One word is a line for the shell; several are passed as they are.")
+    ] = None,
+    stack: Stack = None,
+    cluster: Component = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the login, and the command's output, as JSON.")
+    ] = False,
+) -> None:
+    """Log in to a host with the stack's keys and its pinned host key. Exits as the command does, or with 255."""
+    from k3mesh.phases.ssh import Ssh
+
+    name = node.lower()
+    line = [command[0] if len(command) == 1 else shlex.join(command)] if command else []
+    with (
+        stored(stack, cluster, NOT_LOGGED_IN, as_json) as found,
+        tempfile.TemporaryDirectory(prefix="k3mesh-") as folder,
+    ):
+        login, keys = _login(found, name)
+        said: dict[str, object] = {"node": name, "address": login.address, "user": login.user, "port": login.port}
+        said |= {"jump": login.jump, "hostKey": login.host_key}
+        status = 0
+        if line or not as_json:
+            program, *arguments = _that_opens(Ssh(Path(folder), login, keys).attempts())
+            terminal = "-t" if sys.stdin.isatty() and sys.stdout.isatty() and not as_json else "-T"
+            argv = [program, terminal, *arguments, *line]
+            done = subprocess.run(argv, capture_output=as_json, encoding="utf-8", errors="replace")
+            status = done.returncode if done.returncode >= 0 else 128 - done.returncode
+            said |= {"exitStatus": status, "stdout": done.stdout, "stderr": done.stderr}
+    if as_json:
+        typer.echo(json.dumps(said))
+    raise typer.Exit(status)
+
+
+def _login(found: "StoredCluster", name: str) -> tuple["Login", list[str]]:
+    """From preflight, which also knows offline hosts and those of a first run that failed later."""
+    from k3mesh.phases.jobs import PreflightJob
+    from k3mesh.phases.preflight import Enrolment
+    from k3mesh.phases.report import Failure
+    from k3mesh.spec.problems import suggest
+
+    job, memory = found.job("preflight", PreflightJob), found.outcome("preflight", Enrolment)
+    if job is None or memory is None:
+        raise Failure("No host has passed preflight yet, so no host key is pinned. Run k3mesh check, then pulumi up.")
+    if name not in job.mesh.members:
+        raise Failure(f"{name} is not a node. {suggest(name, job.mesh.members)}")
+    login = memory.pinned(name, job.mesh.members[name].login)
+    if not login.host_key:
+        raise Failure(f"{name} has been offline since it was added, so no host key is pinned. Use plain ssh.")
+    return login, memory.access(job.keyring, job.mesh).keyring.keys_for(login)
+
+
+def _that_opens(attempts: list[list[str]]) -> list[str]:
+    """Tried with a command of no effect: the user's own must never run twice."""
+    for program, *arguments in attempts[:-1]:
+        tried = subprocess.run([program, "-T", "-n", *arguments, "true"], capture_output=True)
+        if b"Permission denied" not in tried.stderr and b"Too many authentication" not in tried.stderr:
+            return [program, *arguments]
+    return attempts[-1]
