@@ -25,8 +25,8 @@ def servers(case: Case) -> Iterator[Finding]:
     else:
         for name in (name for name in unready if not any(frozenset((name, other)) in case.cut for other in online)):
             cure = (
-                f"See {case.journal(name, UNITS['server'])}. It needs TCP 2379 and 2380 to the other servers inside the "
-                "mesh, and room on its disk."
+                f"See {case.journal(name, UNITS['server'])}. It needs TCP 2379 and 2380 to the other servers "
+                "inside the mesh, and room on its disk."
             )
             yield Finding(Code.SERVER_NOT_READY, (name,), "k3s runs, but its /readyz fails.", cure)
     case.idle.update(unready)
