@@ -1,8 +1,10 @@
 """A kubeadm control plane behind a BalancerPair. Put your hosts in Pulumi.example.yaml.
 
 The control-plane hosts need kubeadm 1.31 or newer, the kubelet, containerd and curl. Afterwards, install a CNI that
-tunnels over the link `k3mesh`, such as flannel with `--iface=k3mesh`. Before you take a node out of the stack file,
-run `kubeadm reset` on it and delete its Node. `pulumi destroy` resets every node.
+tunnels over the link `k3mesh`, such as flannel with `--iface=k3mesh`. `pulumi destroy` resets every node.
+
+It founds and joins, and no more: later edits of kubeadm's settings do not reach a node that has joined. Run
+`kubeadm reset` on a node after a failed attempt, and before you take it out of the stack file.
 """
 
 import json
