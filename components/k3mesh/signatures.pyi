@@ -110,7 +110,7 @@ class IngressSpec(_IngressSpec):
     def __init__(
         self,
         *,
-        controller: Literal["traefik", "own", "none"] | None = ...,
+        controller: Literal["traefik", "own", "none", "unmanaged"] | None = ...,
         pools: Sequence[str] | None = ...,
         http_port: int | None = ...,
         https_port: int | None = ...,

@@ -63,6 +63,7 @@ def test_the_upgrade_keeps_the_cluster_and_moves_its_apps_to_the_floating_addres
     assert (site.outputs(), site.identity()) == (before, identity)
     assert web.MIRROR in web.fetch(site, f"https://{VIP}", web.MIRROR)
     assert not site.is_open(None, "192.0.2.21", 80)
+    assert "finalizers" not in site.get("service", "traefik", "-n", "kube-system")["metadata"]
     assert "svclb" not in site.kubectl("get", "daemonsets", "-A")
 
 

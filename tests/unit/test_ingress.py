@@ -96,6 +96,7 @@ def test_no_change_of_nodes_restarts_traefik_and_an_offline_one_stalls_no_rollou
         ({"k3s.disable": "servicelb"}, "traefik", ["servicelb"]),
         ({"ingress": "Own"}, "own", ["servicelb", "traefik"]),
         ({"ingress": "own", "k3s.disable": "traefik"}, "own", ["traefik", "servicelb"]),
+        ({"ingress": "unmanaged", "endpoint.port": 443}, None, None),
         ({"ingress": False}, None, ["servicelb", "traefik"]),
         ({"ingress": "off", "serviceLb": "yes"}, None, ["traefik"]),
     ],

@@ -6,13 +6,13 @@ import threading
 import pytest
 
 from k3mesh.node import web
-from k3mesh.phases import handover, traefik, traffic
+from k3mesh.phases import handover, service_lb, traefik, traffic
 from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Keyring, Tokens
 from k3mesh.phases.report import Failure
 from k3mesh.phases.roster import Entry, Roster
 from k3mesh.plan import plan_settings
 from k3mesh.render.k3s import k3s_service
-from k3mesh.render.packaged import REVISION
+from k3mesh.render.packaged import OURS, REVISION, TRAEFIK_CONFIG
 from tests.unit.layouts import SEGMENT, edited
 
 PLAN = plan_settings(SEGMENT)
@@ -28,11 +28,18 @@ def answering(monkeypatch, answer):
     monkeypatch.setattr(handover, "read_roster", lambda *_, **__: ROSTER)
 
 
-def hand_over(*servers):
+def hand_over(*servers, chosen=False):
     servers = servers or ("server-1", "server-2", "server-3")
     access = ACCESS.narrowed(servers)
     return handover.run(
-        HandoverJob(access=access, servers=servers, takes_traefik=True, service_lb=False, service_lb_chosen=False)
+        HandoverJob(
+            access=access,
+            servers=servers,
+            traefik_ports=(80, 443),
+            ingress_chosen=chosen,
+            service_lb=False,
+            service_lb_chosen=False,
+        )
     )
 
 
@@ -40,7 +47,44 @@ def test_an_api_that_is_down_does_not_block_the_run_that_would_repair_it(monkeyp
     asked = []
     answering(monkeypatch, lambda verb, arguments: asked.append(verb) or (0, "Connection refused"))
     assert hand_over().warnings == ()
-    assert asked == ["api.request"] * 6
+    assert asked == ["api.request"] * 12
+
+
+def labelled(name, labels, **parts):
+    return {"metadata": {"namespace": "apps", "name": name, "labels": labels}, **parts}
+
+
+SERVICE_LB = {
+    "svccontroller.k3s.cattle.io/svcnamespace": "kube-system",
+    "svccontroller.k3s.cattle.io/svcname": "traefik",
+}
+ON_443 = {"containers": [{"ports": [{"hostPort": 443}]}]}
+ADDRESSED = {service_lb.TRAEFIK_SERVICE: {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.50"}]}}}}
+PODS = "/api/v1/pods?fieldSelector=status.phase%3DRunning"
+THEIR_POD = {PODS: {"items": [labelled("caddy", {}, spec=ON_443)]}}
+AS_K3S_SHIPS_IT = ADDRESSED | {
+    service_lb.DAEMON_SETS: {"items": [labelled("svclb", SERVICE_LB)]},
+    PODS: {"items": [labelled("svclb", SERVICE_LB, spec=ON_443)]},
+}
+
+
+@pytest.mark.parametrize(
+    ("objects", "chosen", "words"),
+    [
+        (AS_K3S_SHIPS_IT, False, None),
+        (ADDRESSED, False, "has the address 192.0.2.50 from a load balancer of yours"),
+        (ADDRESSED, True, None),
+        (THEIR_POD, True, "would push apps/caddy off its host ports"),
+        (THEIR_POD | {TRAEFIK_CONFIG: labelled("traefik", OURS)}, False, None),
+    ],
+)
+def test_taking_traefik_over_costs_nobody_an_address_or_a_port(monkeypatch, objects, chosen, words):
+    answering(monkeypatch, lambda _, asked: (200, objects[asked["path"]]) if asked["path"] in objects else (404, {}))
+    if words:
+        with pytest.raises(Failure, match=words):
+            hand_over(chosen=chosen)
+    else:
+        assert hand_over(chosen=chosen).warnings == ()
 
 
 @pytest.mark.parametrize(
@@ -92,21 +136,27 @@ def test_what_a_node_has_in_place_of_a_ready_traefik():
     }
 
 
+UNRECOGNIZED_NAME = bytes([21, 3, 3, 0, 2, 2, 112])
+
+
 @pytest.mark.parametrize(
-    ("reply", "silent"),
+    ("reply", "options", "silent"),
     [
-        (b"HTTP/1.1 404 Not Found\r\n\r\n", False),
-        (b"HTTP/1.1 400 Bad\r\n\r\n", True),
-        (b"", True),
-        (b"SSH-2.0\r\n", True),
+        (b"HTTP/1.1 404 Not Found\r\n\r\n", {"distrust_400": True}, False),
+        (b"HTTP/1.1 400 Bad\r\n\r\n", {"distrust_400": True}, True),
+        (b"HTTP/1.1 400 Bad\r\n\r\n", {}, False),
+        (b"", {}, True),
+        (b"SSH-2.0\r\n", {}, True),
+        (UNRECOGNIZED_NAME, {"tls": True}, False),
+        (b"HTTP/1.1 400 Bad\r\n\r\n", {"tls": True}, True),
     ],
 )
-def test_only_a_web_server_that_understood_counts_as_an_answer(reply, silent):
+def test_only_a_web_server_that_understood_counts_as_an_answer(reply, options, silent):
     def serve():
         with listener.accept()[0] as connection:
-            connection.recv(1000)
+            connection.recv(10_000)
             connection.sendall(reply)
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
-        assert bool(web.silence(*listener.getsockname(), tls=False, proxy_protocol=False)) == silent
+        assert bool(web.silence(*listener.getsockname(), **{"tls": False, "proxy_protocol": False} | options)) == silent

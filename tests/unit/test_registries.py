@@ -72,6 +72,8 @@ def test_a_file_that_we_no_longer_write_is_removed_and_owes_a_restart(tmp_path, 
     ("registries", "path", "words"),
     [
         ({"configs": {"a": {"auth": {"username": "u", "password": "hunter2"}}}}, "configs.a.auth.password", "--secret"),
+        ({"configs": {"a": {"auth": "u:hunter2"}}}, "configs.a.auth", "keys from: username"),
+        ({"configs": {"a": "u:hunter2"}}, "configs.a", "keys from: auth"),
         ({"mirrors": {"a": "https://u:hunter2@b"}}, "mirrors.a.endpoint[0]", "no credentials"),
         ({"mirrors": {"https://a": "b"}}, "mirrors.https://a", "no scheme"),
         ({"configs": {"a": {"tls": {"ca": "nonsense"}}}}, "configs.a.tls.ca", "PEM"),

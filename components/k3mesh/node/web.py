@@ -9,8 +9,8 @@ _SECONDS = 4
 _REQUEST = b"GET / HTTP/1.1\r\nHost: k3mesh.invalid\r\nConnection: close\r\n\r\n"
 
 
-def silence(address: str, port: int, tls: bool, proxy_protocol: bool) -> str | None:
-    """Why no web server answers there, if none does. A 404 is an answer; a 400 means it misread the first bytes."""
+def silence(address: str, port: int, tls: bool, proxy_protocol: bool, distrust_400: bool = False) -> str | None:
+    """Why no web server answers there, if none does. An unexpected PROXY header earns a 400."""
     try:
         with socket.create_connection((address, port), timeout=_SECONDS) as plain:
             if proxy_protocol:
@@ -20,9 +20,11 @@ def silence(address: str, port: int, tls: bool, proxy_protocol: bool) -> str | N
                 stream.sendall(_REQUEST)
                 with http.client.HTTPResponse(stream) as response:
                     response.begin()
-                    return "400 Bad Request" if response.status == 400 else None
+                    return "400 Bad Request" if distrust_400 and response.status == 400 else None
     except (OSError, http.client.HTTPException) as error:
-        return str(error) or type(error).__name__
+        # A TLS alert is a server's answer too: it wants a name that it knows, or a client certificate.
+        is_alert = isinstance(error, ssl.SSLError) and str(error.reason).startswith(("TLSV1", "SSLV3"))
+        return None if is_alert else str(error) or type(error).__name__
 
 
 def _secured(plain: socket.socket) -> ssl.SSLSocket:
@@ -32,7 +34,9 @@ def _secured(plain: socket.socket) -> ssl.SSLSocket:
     return context.wrap_socket(plain)
 
 
-def silences(addresses: list[str], port: int, tls: bool, proxy_protocol: bool) -> dict[str, str]:
+def silences(
+    addresses: list[str], port: int, tls: bool, proxy_protocol: bool, distrust_400: bool = False
+) -> dict[str, str]:
     with ThreadPoolExecutor(32) as pool:
-        reasons = pool.map(lambda address: silence(address, port, tls, proxy_protocol), addresses)
+        reasons = pool.map(lambda address: silence(address, port, tls, proxy_protocol, distrust_400), addresses)
     return {address: reason for address, reason in zip(addresses, reasons, strict=True) if reason}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from k3mesh.operations.change import Change
 from k3mesh.operations.rendered import Layout
-from k3mesh.plan.ingress import listed
+from k3mesh.plan.flags import listed
 from k3mesh.plan.mesh import Member
 from k3mesh.spec import Problem
 from k3mesh.spec.problems import abridge

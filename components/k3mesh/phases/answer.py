@@ -80,7 +80,8 @@ def _await_nodes(fleet: Fleet, job: IngressJob, nodes: list[str]) -> None:
         return abridge(fault for balancer in balance.online(job) for fault in faults(balancer)) or None
 
     if seen := wait_for(first_faults, _ANSWER_SECONDS):
-        raise Failure(f"Traefik runs, but after {_ANSWER_SECONDS} s {seen}. Remove what blocks that inside the mesh.")
+        cure = "Turn on your CNI's support for host ports" if job.k3s.own_cni else "Remove what blocks that in the mesh"
+        raise Failure(f"Traefik runs, but after {_ANSWER_SECONDS} s {seen}. {cure}.")
 
 
 def _ask(fleet: Fleet, asker: str, addresses: list[str], forward: Forward, *, at_node: bool) -> dict[str, str]:
@@ -91,6 +92,7 @@ def _ask(fleet: Fleet, asker: str, addresses: list[str], forward: Forward, *, at
         port=forward.node_port if at_node else forward.port,
         tls=forward.name == "https",
         proxy_protocol=at_node and forward.proxy_protocol,
+        distrust_400=forward.proxy_protocol and not forward.check,
     )
     return silent
 

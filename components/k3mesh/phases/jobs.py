@@ -113,10 +113,12 @@ class K3sJob(AccessJob):
 
 class HandoverJob(AccessJob):
     servers: tuple[str, ...]
-    takes_traefik: bool
+    traefik_ports: tuple[int, ...]
+    """The host ports of our Traefik. Empty if there is none."""
+    ingress_chosen: bool
     service_lb: bool
     service_lb_chosen: bool
-    """The stack file says so, and it is no mere default."""
+    """Chosen: the stack file says so, and it is no mere default."""
 
 
 class PackagedJob(K3sJob):

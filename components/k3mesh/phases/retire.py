@@ -1,6 +1,6 @@
 """Take out whatever has left the plan: drain, leave etcd, delete the Node, clean the host, then drop the peer."""
 
-from k3mesh.phases import balance, traffic, tunnels
+from k3mesh.phases import balance, service_lb, traffic, tunnels
 from k3mesh.phases.agents import batches
 from k3mesh.phases.cleanup import clean
 from k3mesh.phases.control_plane import ControlPlane
@@ -18,6 +18,8 @@ from k3mesh.spec.problems import abridge
 
 def run(job: ClusterJob) -> Outcome:
     with Fleet(job.access) as fleet:
+        if not job.k3s.runs_service_lb:
+            service_lb.sweep(Kube(fleet, job.online("server")))
         before = read_roster(fleet)
         roster = traffic.shifted(job, before)
         staying = {name: entry for name, entry in roster.entries.items() if name in job.mesh.members}

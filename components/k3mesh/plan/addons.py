@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from k3mesh.plan.flags import Flags
-from k3mesh.plan.ingress import IngressPlan, listed
+from k3mesh.plan.flags import Flags, listed
+from k3mesh.plan.ingress import IngressPlan
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec

@@ -183,7 +183,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         ingress=ingress,
         forwards=forwards,
         addons=plan_addons(spec, nodes, cluster_flags, ingress),
-        no_ingress_since=None if wanted else traefik_obstacle(spec, nodes, cluster_flags),
+        no_ingress_since=None if spec.ingress else traefik_obstacle(spec, nodes, cluster_flags),
     )
 
 

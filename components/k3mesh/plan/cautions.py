@@ -30,7 +30,7 @@ def cautions(
     if no_ingress_since:
         yield (
             f"Ports 80 and 443 are not forwarded, since {no_ingress_since}, and k3s's Traefik and ServiceLB are left "
-            "alone. Change that, or set ingress: own or ingress: false."
+            "alone. Change that, or set ingress to own, none or unmanaged."
         )
     for relay, pairs in sorted(paths.relayed_pairs().items()):
         listed = abridge(map(" <-> ".join, pairs))

@@ -86,6 +86,11 @@ def read_flags(written: Mapping[str, Any], path: str, role: str | None, problems
     return flags
 
 
+def listed(flags: Flags, flag: str) -> list[str]:
+    value = flags.get(flag)
+    return value if isinstance(value, list) else []
+
+
 def merged(role: str, *layers: Flags) -> Flags:
     """Lists add up; otherwise the later layer wins."""
     flags: Flags = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from k3mesh.plan.endpoint import Endpoint
-from k3mesh.plan.flags import Flags
+from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.forwarding import Forward, PlainCheck, chosen_nodes, pool_problems, taken_on_balancers
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.profiles import LISTENERS, node_port_range
@@ -46,11 +46,6 @@ class IngressPlan(Record):
         return self.http.nodes
 
 
-def listed(flags: Flags, flag: str) -> list[str]:
-    value = flags.get(flag)
-    return value if isinstance(value, list) else []
-
-
 def traefik_obstacle(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags) -> str | None:
     """Why k3s's Traefik cannot serve the floating address, if it cannot."""
     if "traefik" in listed(flags, "disable"):
@@ -69,7 +64,9 @@ def _port_obstacle(spec: ClusterSpec, nodes: Sequence[Node]) -> str | None:
 
 
 def choose(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags) -> IngressSpec | None:
-    """None if the stack file says nothing of ingress and rules the default out. k3s's parts are then left alone."""
+    """None leaves k3s's parts alone: on request, or if the stack file is silent and rules the default out."""
+    if spec.ingress and spec.ingress.controller == "unmanaged":
+        return None
     return spec.ingress or (None if traefik_obstacle(spec, nodes, flags) else IngressSpec())
 
 
@@ -118,11 +115,11 @@ def ingress_problems(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags) -> 
         yield Problem("serviceLb", "is true, but k3s.disable lists servicelb. Remove one of them.")
     if (wanted := spec.ingress) is None:
         return
-    needless = {"traefik": (), "own": ("values",), "none": set(IngressSpec.model_fields) - {"controller"}}
-    for field in sorted(wanted.model_fields_set.intersection(needless[wanted.controller])):
+    needless = {"traefik": set(), "own": {"values"}}.get(wanted.controller, set(IngressSpec.model_fields))
+    for field in sorted(wanted.model_fields_set & needless - {"controller"}):
         text = f"has no effect with controller: {wanted.controller}. Remove it."
         yield Problem(f"ingress.{IngressSpec.model_fields[field].alias}", text)
-    if wanted.controller == "none":
+    if wanted.controller in ("none", "unmanaged"):
         return
     yield from pool_problems(spec, nodes, "ingress", wanted.pools)
     if wanted.http_port == wanted.https_port:

@@ -1,7 +1,7 @@
 """What each k3s node is told."""
 
 from k3mesh.plan.endpoint import Endpoint
-from k3mesh.plan.flags import MUST_MATCH, Flags, merged
+from k3mesh.plan.flags import MUST_MATCH, Flags, listed, merged
 from k3mesh.plan.mesh import INTERFACE
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record, digest
@@ -39,6 +39,10 @@ class K3sPlan(Record):
 
     def named(self, role: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role == role]
+
+    @property
+    def runs_service_lb(self) -> bool:
+        return "servicelb" not in listed(self.nodes[self.named("server")[0]].flags, "disable")
 
     def narrowed(self, *roles: str) -> "K3sPlan":
         """Only what installing these roles depends on, so that other edits do not run their phase."""

@@ -99,8 +99,8 @@ def _once_checked(frontend: Frontend, servers: list[str]) -> Iterator[str]:
         yield "    default-server send-proxy-v2"
     yield "    # It rises slowly, since an ingress listens a moment before it knows its routes."
     yield "    default-server check inter 2s fastinter 700ms downinter 1s fall 2 rise 4"
-    yield "    # One that fails its check may be finishing its requests, so only a silent peer ends a session."
-    yield "    default-server observe layer4 error-limit 3 on-error mark-down tcp-ut 30s"
+    yield "    # One that fails its check may be finishing its requests, so its sessions are left alone."
+    yield "    default-server observe layer4 error-limit 3 on-error mark-down"
     yield from servers
 
 

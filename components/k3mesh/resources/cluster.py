@@ -14,7 +14,7 @@ from k3mesh.phases.report import Outcome
 from k3mesh.phases.secrets import Generated
 from k3mesh.phases.verify import Verified
 from k3mesh.plan import Plan, Provisioned, build_plan, plan_settings
-from k3mesh.plan.ingress import IngressPlan, listed
+from k3mesh.plan.ingress import IngressPlan
 from k3mesh.resources import phase
 from k3mesh.resources.addons import Addons, provider
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
@@ -156,8 +156,9 @@ class Cluster(pulumi.ComponentResource):
             lambda access: HandoverJob(
                 access=access.narrowed(servers),
                 servers=tuple(servers),
-                takes_traefik=plan.ingress is not None and plan.ingress.controller == "traefik",
-                service_lb="servicelb" not in listed(plan.k3s.nodes[servers[0]].flags, "disable"),
+                traefik_ports=tuple(forward.node_port for forward in plan.forwards if forward.check),
+                ingress_chosen=plan.spec.ingress is not None,
+                service_lb=plan.k3s.runs_service_lb,
                 service_lb_chosen=plan.spec.service_lb is not None,
             )
         )

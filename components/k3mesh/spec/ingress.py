@@ -26,7 +26,7 @@ def chart_values(value: object) -> object:
 def _controller(value: object) -> str:
     with suppress(ValueError):
         return "traefik" if boolean(value) else "none"
-    return choice("traefik", "own", "none", mistaken=_OTHER_CONTROLLERS)(value)
+    return choice("traefik", "own", "none", "unmanaged", mistaken=_OTHER_CONTROLLERS)(value)
 
 
 def bare_controller(value: object) -> object:
@@ -44,8 +44,8 @@ class IngressSpec(Settings):
     Example: `IngressSpec(controller="own", http_port=30080, https_port=30443)`
     """
 
-    controller: Annotated[Literal["traefik", "own", "none"], BeforeValidator(_controller)] = Field(
-        "traefik", description="`traefik` is k3s's own, set up for you. With `own` you install one. Or `none`."
+    controller: Annotated[Literal["traefik", "own", "none", "unmanaged"], BeforeValidator(_controller)] = Field(
+        "traefik", description="`traefik`, set up for you; `own`; `none`; or `unmanaged`, which leaves k3s's defaults."
     )
     pools: PoolNames = Field(
         (), description="The pools that run it. Else all agents, or the servers if there are none."

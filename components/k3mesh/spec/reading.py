@@ -145,7 +145,8 @@ def _explain(error: ErrorDetails) -> Problem:
         case _:
             keys = _keys_at(location)
             shape = f"a mapping with keys from: {', '.join(keys)}" if keys else "a mapping of names to values"
-            text = f"must be {shape}; it is {shown(error['input'])}."
+            # A login is often written as one string, user:password.
+            text = f"must be {shape}" + ("." if "configs" in location else f"; it is {shown(error['input'])}.")
     return Problem(key_path(location), text)
 
 
