@@ -43,6 +43,10 @@ class Reconciler:
         self.error, self._unsettled_steps = None, 0
         return REST_SECONDS * len(self._floating_ips)
 
+    def assignee(self, floating_ip: str) -> int | None:
+        server: int | None = self._call("GET", f"/floating_ips/{floating_ip}")["floating_ip"]["server"]
+        return server
+
     def _backoff(self) -> float:
         self._unsettled_steps += 1
         return min(FIRST_RETRY_SECONDS * 1.5 ** min(self._unsettled_steps - 1, 20), LONGEST_RETRY_SECONDS)
@@ -56,8 +60,7 @@ class Reconciler:
                 return False
             if action["status"] == "error":
                 self.error = f"the assignment failed: {action['error']}"
-        server = self._call("GET", f"/floating_ips/{floating_ip}")["floating_ip"]["server"]
-        self.routed_to[floating_ip] = server
+        server = self.routed_to[floating_ip] = self.assignee(floating_ip)
         if server == self._server_id or (server is not None and not can_serve):
             return True
         answer = self._call("POST", f"/floating_ips/{floating_ip}/actions/assign", {"server": self._server_id})

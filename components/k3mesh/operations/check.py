@@ -5,12 +5,10 @@ from typing import Any
 
 from k3mesh.phases import preflight
 from k3mesh.phases.fleet import Fleet
-from k3mesh.phases.host_checks import judge
 from k3mesh.phases.jobs import Keyring
 from k3mesh.phases.preflight import Enrolment
 from k3mesh.phases.roster import read_roster
 from k3mesh.phases.ssh import Ssh
-from k3mesh.plan.build import path_problems
 from k3mesh.plan.mesh import Login, MeshPlan
 from k3mesh.spec.problems import abridge
 
@@ -40,16 +38,7 @@ def check_hosts(mesh: MeshPlan, keyring: Keyring, memory: Enrolment) -> dict[str
     offline = [name for name in mesh.members if name not in vms and name not in names]
     with _ForgetfulFleet(memory.access(keyring, mesh).narrowed(names)) as fleet:
         roster = read_roster(fleet, best_effort=True)
-        facts, failures = fleet.attempt(names, lambda name: preflight._inspect(fleet, mesh, memory, name))
-        resolved = {name: found["resolved"] for name, found in facts.items() if found["resolved"]}
-        problems = [
-            *map(str, failures.values()),
-            *judge(mesh, keyring.owner, facts),
-            *map(str, path_problems(mesh.with_addresses(resolved))),
-            *preflight._displaced(fleet, mesh, roster, facts),
-        ]
-        if not problems and not roster.entries:
-            problems += preflight._shared_address_in_use(fleet, mesh, facts)
+        facts, _, problems = preflight.examine(fleet, mesh, memory, roster, names)
     remarks = {
         "Skipped, as Hetzner pools are made by pulumi up": vms,
         "Skipped, as they are listed in offline": offline,

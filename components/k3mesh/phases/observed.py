@@ -11,6 +11,7 @@ from k3mesh.plan.record import Record
 
 # k3s renews at a start within 120 days of expiry, and older releases within 90.
 RENEW_WITHIN = timedelta(days=89)
+WARN_WITHIN = timedelta(days=60)
 
 
 class EtcdMember(Record):

@@ -55,17 +55,7 @@ def run(job: PreflightJob) -> Enrolment:
         pins = {name: (login.identity, login.host_key or "") for name, login in logins} | memory.pins
         memory = memory.model_copy(update={"pins": pins})
 
-        facts, failures = fleet.attempt(mesh.online, lambda name: _inspect(fleet, mesh, memory, name))
-        resolved = {name: memory.resolved[name] for name in memory.resolved.keys() & mesh.members.keys() - facts.keys()}
-        resolved |= {name: found["resolved"] for name, found in facts.items() if found["resolved"]}
-        problems = [
-            *map(str, failures.values()),
-            *judge(mesh, job.keyring.owner, facts),
-            *map(str, path_problems(mesh.with_addresses(resolved))),
-            *_displaced(fleet, mesh, roster, facts),
-        ]
-        if not problems and not roster.entries:
-            problems += _shared_address_in_use(fleet, mesh, facts)
+        facts, resolved, problems = examine(fleet, mesh, memory, roster, mesh.online)
         if problems:
             raise Failure.of("No host was changed. Mend these and run pulumi up again:", problems)
         pins |= {name: (fleet.logins[name].identity, fleet.logins[name].host_key or "") for name in facts}
@@ -81,6 +71,24 @@ def run(job: PreflightJob) -> Enrolment:
         contacts=contacts,
         warnings=(warning,) if userspace else (),
     )
+
+
+def examine(
+    fleet: Fleet, mesh: MeshPlan, memory: Enrolment, roster: Roster, names: list[str]
+) -> tuple[dict[str, dict[str, Any]], dict[str, tuple[str, ...]], list[str]]:
+    """Each host's facts, what the names among the addresses resolve to, and all that is wrong."""
+    facts, failures = fleet.attempt(names, lambda name: _inspect(fleet, mesh, memory, name))
+    resolved = {name: memory.resolved[name] for name in memory.resolved.keys() & mesh.members.keys() - facts.keys()}
+    resolved |= {name: found["resolved"] for name, found in facts.items() if found["resolved"]}
+    problems = [
+        *map(str, failures.values()),
+        *judge(mesh, fleet.access.keyring.owner, facts),
+        *map(str, path_problems(mesh.with_addresses(resolved))),
+        *_displaced(fleet, mesh, roster, facts),
+    ]
+    if not problems and not roster.entries:
+        problems += _shared_address_in_use(fleet, mesh, facts)
+    return facts, resolved, problems
 
 
 def _contacts(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> dict[str, Login]:

@@ -1,7 +1,7 @@
 """The whole cluster: one plan, handed to each component in order."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -10,6 +10,7 @@ import pulumi_kubernetes as k8s
 from pulumi import Input, Output, ResourceOptions
 
 from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Job, K3sJob
+from k3mesh.phases.observed import WARN_WITHIN
 from k3mesh.phases.report import Outcome
 from k3mesh.phases.secrets import Generated
 from k3mesh.phases.verify import Verified
@@ -25,8 +26,6 @@ from k3mesh.resources.ingress import Ingress, IngressArgs
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
 from k3mesh.spec import ClusterSpec, Refusal
-
-_WARN_OF_EXPIRY = timedelta(days=60)
 
 
 class Cluster(pulumi.ComponentResource):
@@ -165,7 +164,7 @@ class Cluster(pulumi.ComponentResource):
         return phase.repeating(self, self._prefix, "handover", job, Outcome).command
 
     def _warn_of(self, expiry: datetime) -> None:
-        if expiry - datetime.now(UTC) < _WARN_OF_EXPIRY:
+        if expiry - datetime.now(UTC) < WARN_WITHIN:
             text = f"A certificate of this cluster expires on {expiry:%Y-%m-%d}. Change reconcile to renew them all."
             pulumi.log.warn(text, self)
 

@@ -122,7 +122,6 @@ def ask_hetzner(job: ClusterJob) -> Assignment | None:
         return None
     api = Reconciler(job.hetzner.endpoint, job.hetzner.token, server_id=0, floating_ips=[])
     try:
-        answers = {ip: api._call("GET", f"/floating_ips/{ip}") for ip in failover.floating_ips}
+        return Assignment(routed_to={ip: api.assignee(ip) for ip in failover.floating_ips})
     except ApiError as error:
         return Assignment(error=str(error))
-    return Assignment(routed_to={ip: answer["floating_ip"]["server"] for ip, answer in answers.items()})

@@ -7,10 +7,9 @@ from k3mesh.operations.doctor.case import Case
 from k3mesh.operations.doctor.facts import HostFacts
 from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.operations.doctor.schedule import last_due
-from k3mesh.phases.observed import expiry
+from k3mesh.phases.observed import WARN_WITHIN, expiry
 from k3mesh.render.k3s import UNITS
 
-_WARN_OF_EXPIRY = timedelta(days=60)
 _TIME_TO_SAVE = timedelta(minutes=15)
 
 
@@ -31,7 +30,7 @@ def newest_snapshot(facts: HostFacts) -> datetime | None:
 
 def certificates(case: Case) -> Iterator[Finding]:
     def ending(end: datetime | None) -> str | None:
-        if end is None or end - case.facts.now > _WARN_OF_EXPIRY:
+        if end is None or end - case.facts.now > WARN_WITHIN:
             return None
         return f"{'expires' if end > case.facts.now else 'expired'} on {end:%Y-%m-%d}"
 
