@@ -45,6 +45,8 @@ class ClusterSpec(_ClusterSpec):
         service_lb: bool | None = ...,
         registries: _Registries | Mapping[str, Any] | None = ...,
         apply_over_ssh: bool | None = ...,
+        rancher: Mapping[str, Any] | None = ...,
+        hetzner_volumes: bool | None = ...,
         hetzner: _HetznerSpec | Mapping[str, Any] | None = ...,
         backups: _Backups | Mapping[str, Any] | None = ...,
         k3s: Mapping[str, Any] | None = ...,

@@ -27,6 +27,8 @@ from k3mesh.plan.mesh import Login, Member, MeshPlan
 from k3mesh.plan.nodes import Node, Provisioned, expand, setting_paths
 from k3mesh.plan.paths import Paths
 from k3mesh.plan.profiles import collapsed, plan_profiles
+from k3mesh.plan.rancher import RancherPlan, plan_rancher, rancher_cautions, rancher_problems
+from k3mesh.plan.volumes import VolumesPlan, plan_volumes, volume_problems, with_volume_labels
 from k3mesh.spec import ClusterSpec, Problem, Refusal
 from k3mesh.spec.pools import MOST_NODES
 from k3mesh.spec.problems import abridge
@@ -55,6 +57,8 @@ class Plan:
     addons: AddonPlan
     no_ingress_since: str | None
     """What rules out the default ingress of a stack file that asks for none in particular."""
+    rancher: RancherPlan | None
+    volumes: VolumesPlan | None
 
     @property
     def over_ssh(self) -> bool:
@@ -70,7 +74,8 @@ class Plan:
 
     @cached_property
     def warnings(self) -> list[str]:
-        return list(cautions(self.spec, self.nodes, self.paths, self.hetzner, self.no_ingress_since))
+        of_layout = cautions(self.spec, self.nodes, self.paths, self.hetzner, self.no_ingress_since)
+        return [*of_layout, *rancher_cautions(self.spec, self.ingress)]
 
 
 def plan_settings(written: object, earlier: Iterable[Problem] = ()) -> Plan:
@@ -170,6 +175,9 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         reconcile=spec.reconcile,
     )
     problems += path_problems(mesh)
+    addons = plan_addons(spec, nodes, cluster_flags, ingress)
+    problems += rancher_problems(spec, nodes, cluster_flags, ingress, over_ssh=addons.over_ssh)
+    problems += volume_problems(spec, nodes, cluster_flags, over_ssh=addons.over_ssh)
     if problems:
         raise Refusal(problems)
     return Plan(
@@ -177,13 +185,15 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         nodes=nodes,
         mesh=mesh,
         balancers=plan_balancers(spec, mesh, provisioned, forwards),
-        k3s=k3s,
+        k3s=with_volume_labels(k3s, nodes) if spec.hetzner_volumes else k3s,
         hetzner=plan_hetzner(spec, nodes, collapsed(spec.admin_cidrs), tuple(forward.port for forward in forwards)),
         api_sources=api_sources,
         ingress=ingress,
         forwards=forwards,
-        addons=plan_addons(spec, nodes, cluster_flags, ingress),
+        addons=addons.model_copy(update={"charts": True}) if spec.rancher or spec.hetzner_volumes else addons,
         no_ingress_since=None if spec.ingress else traefik_obstacle(spec, nodes, cluster_flags),
+        rancher=plan_rancher(spec, nodes),
+        volumes=plan_volumes(spec, nodes, cluster_flags),
     )
 
 

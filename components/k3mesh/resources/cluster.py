@@ -9,6 +9,7 @@ import pulumi
 import pulumi_kubernetes as k8s
 from pulumi import Input, Output, ResourceOptions
 
+from k3mesh.phases.certificates import Served
 from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Job, K3sJob
 from k3mesh.phases.observed import WARN_WITHIN
 from k3mesh.phases.report import Outcome
@@ -25,6 +26,8 @@ from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli
 from k3mesh.resources.ingress import Ingress, IngressArgs
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
+from k3mesh.resources.rancher import Rancher, RancherArgs
+from k3mesh.resources.volumes import HetznerVolumes
 from k3mesh.spec import ClusterSpec, Refusal
 
 
@@ -44,6 +47,7 @@ class Cluster(pulumi.ComponentResource):
     server_token: Output[str]
     agent_token: Output[str]
     ingress: Ingress | None
+    rancher: Rancher | None
 
     def __init__(
         self,
@@ -125,6 +129,20 @@ class Cluster(pulumi.ComponentResource):
             resolved = plan.apply(lambda plan: cast(IngressPlan, plan.ingress))
             ingress = IngressArgs(addons, outline.ingress, resolved, job, outline.k3s.version)
             self.ingress = Ingress(f"{name}-ingress", ingress, child)
+        self.rancher = None
+        if outline.rancher and self.ingress:
+            own_certificate = outline.rancher.spec.tls == "supplied"
+            rancher = RancherArgs(
+                addons,
+                outline.rancher,
+                seed=keyring.apply(lambda keyring: keyring.seed),
+                certificate=supplied.apply(lambda given: cast(Served, given.certificate)) if own_certificate else None,
+                private_ca=own_certificate and credentials.rancher_ca is not None,
+                after=[self.ingress.answered.command],
+            )
+            self.rancher = Rancher(f"{name}-rancher", rancher, child)
+        if outline.volumes:
+            HetznerVolumes(f"{name}-volumes", addons, outline.volumes, supplied.apply(Supplied.hetzner), child)
         self.register_outputs({})
 
     @cached_property
@@ -147,6 +165,7 @@ class Cluster(pulumi.ComponentResource):
             "kubeconfig": self.kubeconfig,
             "serverToken": self.server_token,
             "agentToken": self.agent_token,
+            **({"rancherUrl": self.rancher.url, "rancherPassword": self.rancher.password} if self.rancher else {}),
         }
 
     def _hand_over(self, plan: Plan, access: Output[Access]) -> pulumi.Resource:

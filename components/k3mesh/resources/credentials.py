@@ -7,6 +7,7 @@ from typing import Any
 
 from pulumi import Input, Output
 
+from k3mesh.phases.certificates import CA, CERTIFICATE, KEY, Served, read_certificate
 from k3mesh.phases.jobs import HETZNER_API, HetznerApi, Keyring, Tokens
 from k3mesh.phases.keys import public_key
 from k3mesh.phases.secrets import Generated
@@ -35,6 +36,9 @@ class Credentials:
     hcloud_endpoint: Input[str] | None = None
     registry_passwords: Input[Mapping[str, Input[str]]] | Input[str] | None = None
     """By registry, as a mapping or as JSON."""
+    rancher_certificate: Input[str] | None = None
+    rancher_key: Input[str] | None = None
+    rancher_ca: Input[str] | None = None
 
     def missing(self, plan: Plan) -> list[Problem]:
         problems = []
@@ -43,12 +47,19 @@ class Credentials:
         for key, value in (("s3AccessKey", self.s3_access_key), ("s3SecretKey", self.s3_secret_key)):
             if plan.spec.backups.s3 and value is None:
                 problems.append(Problem(key, f"is missing, and backups.s3 needs it. {_SET} {key}"))
+        for key, value in ((CERTIFICATE, self.rancher_certificate), (KEY, self.rancher_key)):
+            if _supplies_certificate(plan) and value is None:
+                problems.append(Problem(key, f"is missing, and rancher.tls: supplied needs it. {_SET} {key} < FILE"))
         return problems
 
     def unused(self, plan: Plan) -> list[str]:
-        if plan.spec.backups.s3 or (self.s3_access_key is None and self.s3_secret_key is None):
-            return []
-        return ["s3AccessKey and s3SecretKey have no effect without backups.s3: no snapshot is uploaded."]
+        warnings = []
+        if not plan.spec.backups.s3 and (self.s3_access_key is not None or self.s3_secret_key is not None):
+            warnings.append("s3AccessKey and s3SecretKey have no effect without backups.s3: no snapshot is uploaded.")
+        pems = (self.rancher_certificate, self.rancher_key, self.rancher_ca)
+        if not _supplies_certificate(plan) and any(pem is not None for pem in pems):
+            warnings.append(f"{CERTIFICATE}, {KEY} and {CA} have no effect without rancher.tls: supplied.")
+        return warnings
 
     def checked(self, plan: Plan) -> Output["Supplied"]:
         given = Output.all(**{field.name: getattr(self, field.name) for field in fields(self)})
@@ -61,6 +72,7 @@ class Supplied:
 
     values: dict[str, str]
     registry_passwords: dict[str, str]
+    certificate: Served | None = None
 
     def tokens(self, generated: Generated) -> Tokens:
         return Tokens(
@@ -82,6 +94,21 @@ class Supplied:
 
     def hetzner(self) -> HetznerApi:
         return HetznerApi(token=self.values["hcloud_token"], endpoint=self.values.get("hcloud_endpoint", HETZNER_API))
+
+
+def _supplies_certificate(plan: Plan) -> bool:
+    return plan.rancher is not None and plan.rancher.spec.tls == "supplied"
+
+
+def _certificate(values: dict[str, str], plan: Plan, problems: list[Problem]) -> Served | None:
+    if not plan.rancher or not _supplies_certificate(plan):
+        return None
+    pems = values.get("rancher_certificate", ""), values.get("rancher_key", ""), values.get("rancher_ca")
+    try:
+        return read_certificate(plan.rancher.spec.hostname, *pems)
+    except Refusal as refusal:
+        problems += refusal.problems
+        return None
 
 
 def _registry_passwords(given: object, plan: Plan, problems: list[Problem]) -> dict[str, str]:
@@ -124,6 +151,7 @@ def _check(given: dict[str, Any], plan: Plan) -> Supplied:
             public_key(values["ssh_private_key"])
     except ValueError as error:
         problems.append(Problem("sshPrivateKey", f"{error}. {_SET} sshPrivateKey < KEY_FILE"))
+    certificate = _certificate(values, plan, problems)
     if problems:
         refuse(Refusal(problems))
-    return Supplied(values, passwords)
+    return Supplied(values, passwords, certificate)

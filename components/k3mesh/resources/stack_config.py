@@ -38,4 +38,7 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
         s3_access_key=config.get_secret("s3AccessKey"),
         s3_secret_key=config.get_secret("s3SecretKey"),
         registry_passwords=config.get_secret("registryPasswords"),
+        rancher_certificate=config.get_secret("rancherCertificate"),
+        rancher_key=config.get_secret("rancherKey"),
+        rancher_ca=config.get_secret("rancherCa"),
     )

@@ -4,6 +4,7 @@ from k3mesh.spec.cluster import Backups, ClusterSpec, EndpointSpec, HetznerSpec,
 from k3mesh.spec.ingress import ForwardSpec, IngressSpec
 from k3mesh.spec.pools import Host, Pool
 from k3mesh.spec.problems import Problem, Refusal
+from k3mesh.spec.rancher import LetsEncrypt, RancherSpec
 from k3mesh.spec.registries import Registries
 
 __all__ = [
@@ -14,9 +15,11 @@ __all__ = [
     "HetznerSpec",
     "Host",
     "IngressSpec",
+    "LetsEncrypt",
     "Network",
     "Pool",
     "Problem",
+    "RancherSpec",
     "Refusal",
     "Registries",
     "S3Target",

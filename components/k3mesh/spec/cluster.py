@@ -9,6 +9,7 @@ from k3mesh.spec.ingress import ForwardSpec, IngressSpec, bare_controller, bare_
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION, K3sVersion
 from k3mesh.spec.network_values import Cidr, DnsName, Ipv4Range, virtual_ip, web_address
 from k3mesh.spec.pools import MOST_NODES, Pool
+from k3mesh.spec.rancher import RancherSetting
 from k3mesh.spec.registries import Registries
 from k3mesh.spec.values import (
     DNS_LABEL,
@@ -141,6 +142,10 @@ class ClusterSpec(Settings):
         None,
         description="Set up Traefik and DNS over SSH, for a machine that cannot reach the API. "
         "If left out: true without `adminCidrs`, or with a balancer behind `jump`.",
+    )
+    rancher: RancherSetting = Field(None, description="Install Rancher. A bare hostname will do.")
+    hetzner_volumes: Boolean = Field(
+        False, description="Install Hetzner's CSI driver. This puts the Hetzner token in the cluster."
     )
     hetzner: HetznerSpec = Field(HetznerSpec(), description="Settings for Hetzner.")
     backups: Backups = Field(Backups(), description="etcd snapshots.")

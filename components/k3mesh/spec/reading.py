@@ -14,6 +14,7 @@ from k3mesh.spec.ingress import IngressSpec
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION
 from k3mesh.spec.pools import MOST_NODES, Host, Pool
 from k3mesh.spec.problems import Problem, Refusal, closest, suggest
+from k3mesh.spec.rancher import LetsEncrypt, RancherSpec
 from k3mesh.spec.registries import Registries
 from k3mesh.spec.values import LONGEST_LIST, shown
 
@@ -27,6 +28,8 @@ _HOMES: dict[str, type[Settings]] = {
     "backups": Backups,
     "ingress": IngressSpec,
     "registries": Registries,
+    "rancher": RancherSpec,
+    "rancher.letsEncrypt": LetsEncrypt,
     "a pool": Pool,
     "a host": Host,
 }
@@ -41,6 +44,10 @@ _SECRET_KEYS = {
     "secretkey",
     "password",
     "registrypasswords",
+    "ranchercertificate",
+    "rancherkey",
+    "rancherca",
+    "certificate",
 }
 _KEYED_BY_NAME = ("pools", "hosts", "forward", "mirrors", "configs")
 _MOST_VALUES = 50_000

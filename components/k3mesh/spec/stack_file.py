@@ -10,7 +10,17 @@ import yaml
 from k3mesh.spec.problems import Problem, Refusal, suggest
 
 LARGEST_FILE = 1_000_000
-SECRET_KEYS = ("sshPrivateKey", "serverToken", "agentToken", "s3AccessKey", "s3SecretKey", "registryPasswords")
+SECRET_KEYS = (
+    "sshPrivateKey",
+    "serverToken",
+    "agentToken",
+    "s3AccessKey",
+    "s3SecretKey",
+    "registryPasswords",
+    "rancherCertificate",
+    "rancherKey",
+    "rancherCa",
+)
 SECRET_INSIDE = Problem(
     "cluster", f"holds a secret value. Secrets have keys of their own: hcloud:token, {', '.join(SECRET_KEYS)}."
 )

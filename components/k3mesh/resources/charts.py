@@ -1,0 +1,64 @@
+"""A chart as Pulumi resources: its Secrets, its HelmChart object, and the wait for its outcome."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pulumi_kubernetes as k8s
+from pulumi import Input, Output, Resource, ResourceOptions
+
+from k3mesh.phases.helm import ChartJob
+from k3mesh.phases.install import InstallJob
+from k3mesh.phases.report import Outcome
+from k3mesh.plan.charts import HOME, Chart
+from k3mesh.render.charts import VALUES_KEY, encoded, helm_chart, revision, values_text
+from k3mesh.render.packaged import OURS
+from k3mesh.resources import phase
+from k3mesh.resources.addons import Addons
+
+
+class Installation:
+    """Add the Secrets that the chart needs, then call `install`. The chart is uninstalled before they go."""
+
+    def __init__(self, parent: Resource, prefix: str, addons: Addons, chart: Chart) -> None:
+        self._parent, self._prefix, self._addons, self._chart = parent, prefix, addons, chart
+        job = addons.job.apply(lambda job: ChartJob(access=job.access, chart=chart))
+        self._claimed = phase.once(parent, prefix, "claim", job, Outcome, after=[addons.verified.command]).command
+        self._needs: list[Resource] = [self._claimed]
+
+    def secret(self, role: str, namespace: str, name: Input[str], texts: Output[Any], kind: str = "Opaque") -> None:
+        data = texts.apply(lambda texts: {key: encoded(text) for key, text in texts.items()})
+        options = self._addons.options.merge(ResourceOptions(parent=self._parent, depends_on=[self._claimed]))
+        metadata = k8s.meta.v1.ObjectMetaArgs(name=name, namespace=namespace, labels=OURS)
+        self._needs.append(
+            k8s.core.v1.Secret(
+                f"{self._prefix}-{role}", metadata=metadata, type=kind, data=Output.secret(data), opts=options
+            )
+        )
+
+    def install(
+        self,
+        values: Mapping[str, Any],
+        secret_values: Input[Mapping[str, Any]],
+        *,
+        hidden: Sequence[Input[str]] = (),
+        offline: int = 0,
+        after: Sequence[Resource] = (),
+    ) -> list[Resource]:
+        """Returns what to depend on. `hidden` is kept out of errors."""
+        addons, chart, text = self._addons, self._chart, values_text(values)
+        secret_text = Output.from_input(secret_values).apply(values_text)
+        # A digest of random secrets gives nothing away.
+        name = Output.unsecret(secret_text.apply(lambda secret_text: revision(chart, text, secret_text)))
+        self.secret("values", HOME, name, secret_text.apply(lambda secret_text: {VALUES_KEY: secret_text}))
+        manifest = helm_chart(chart, text, name)
+        kind, needs = (manifest["apiVersion"], manifest["kind"]), [*self._needs, *after]
+        sent = addons.custom_resource(self._parent, f"{self._prefix}-chart", *kind, manifest, depends_on=needs)
+        job = Output.all(addons.job, name, *hidden).apply(
+            lambda parts: InstallJob(
+                access=parts[0].access, chart=chart, revision=parts[1], offline=offline, hidden=parts[2:]
+            )
+        )
+        waited = phase.repeating(
+            self._parent, self._prefix, "install", job, Outcome, follows=[addons.verified], after=[sent]
+        )
+        return [sent, waited.command]
