@@ -64,7 +64,7 @@ class _Install:
         container = self._container()
         failures = container.get("restartCount", 0) + job["status"].get("failed", 0)
         release = latest_release(self._kube, self._chart) if failures or "Complete" in reached else None
-        gave_up = failures >= _TRIES and "waiting" in container.get("state", {})
+        gave_up = "Complete" not in reached and failures >= _TRIES and "waiting" in container.get("state", {})
         if "Failed" in reached or gave_up or (release and release.status == "failed"):
             raise self.failure("could not be installed")
         if "Complete" not in reached:

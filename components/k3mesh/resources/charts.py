@@ -26,13 +26,13 @@ class Installation:
         self._needs: list[Resource] = [self._claimed]
 
     def secret(self, role: str, namespace: str, name: Input[str], texts: Output[Any], kind: str = "Opaque") -> None:
-        data = texts.apply(lambda texts: {key: encoded(text) for key, text in texts.items()})
+        data: Output[dict[str, str]] = Output.secret(
+            texts.apply(lambda texts: {key: encoded(text) for key, text in texts.items()})
+        )
         options = self._addons.options.merge(ResourceOptions(parent=self._parent, depends_on=[self._claimed]))
         metadata = k8s.meta.v1.ObjectMetaArgs(name=name, namespace=namespace, labels=OURS)
         self._needs.append(
-            k8s.core.v1.Secret(
-                f"{self._prefix}-{role}", metadata=metadata, type=kind, data=Output.secret(data), opts=options
-            )
+            k8s.core.v1.Secret(f"{self._prefix}-{role}", metadata=metadata, type=kind, data=data, opts=options)
         )
 
     def install(

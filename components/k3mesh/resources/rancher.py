@@ -41,7 +41,7 @@ class Rancher(pulumi.ComponentResource):
     def __init__(self, name: str, args: RancherArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("k3mesh:index:Rancher", name, None, opts)
         plan, after = args.plan, list(args.after)
-        password = Output.secret(args.seed.apply(_first_password))
+        password: Output[str] = Output.secret(args.seed.apply(_first_password))
         if plan.cert_manager:
             cert_manager = Installation(self, f"{name}-cert-manager", args.addons, plan.cert_manager)
             after += cert_manager.install(cert_manager_values(), {})
