@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from k3mesh.resources.ingress import Ingress, IngressArgs
     from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
     from k3mesh.resources.mesh import Mesh, MeshArgs
+    from k3mesh.resources.rancher import Rancher, RancherArgs
     from k3mesh.resources.stack_config import read_stack_config
     from k3mesh.signatures import (
         Backups,
@@ -23,9 +24,11 @@ if TYPE_CHECKING:
         HetznerSpec,
         Host,
         IngressSpec,
+        LetsEncrypt,
         Listener,
         Network,
         Pool,
+        RancherSpec,
         Registries,
         S3Target,
     )
@@ -38,8 +41,10 @@ else:
         HetznerSpec,
         Host,
         IngressSpec,
+        LetsEncrypt,
         Network,
         Pool,
+        RancherSpec,
         Registries,
         S3Target,
     )
@@ -63,6 +68,8 @@ _MODULES = {
     "K3sServersArgs": "k3s",
     "Mesh": "mesh",
     "MeshArgs": "mesh",
+    "Rancher": "rancher",
+    "RancherArgs": "rancher",
     "read_stack_config": "stack_config",
 }
 __all__ = [
@@ -87,11 +94,15 @@ __all__ = [
     "K3sAgentsArgs",
     "K3sServers",
     "K3sServersArgs",
+    "LetsEncrypt",
     "Listener",
     "Mesh",
     "MeshArgs",
     "Network",
     "Pool",
+    "Rancher",
+    "RancherArgs",
+    "RancherSpec",
     "Refusal",
     "Registries",
     "S3Target",

@@ -14,9 +14,11 @@ from k3mesh.spec.ingress import ForwardSpec as _ForwardSpec
 from k3mesh.spec.cluster import HetznerSpec as _HetznerSpec
 from k3mesh.spec.pools import Host as _Host
 from k3mesh.spec.ingress import IngressSpec as _IngressSpec
+from k3mesh.spec.rancher import LetsEncrypt as _LetsEncrypt
 from k3mesh.spec.mesh import Listener as _Listener
 from k3mesh.spec.cluster import Network as _Network
 from k3mesh.spec.pools import Pool as _Pool
+from k3mesh.spec.rancher import RancherSpec as _RancherSpec
 from k3mesh.spec.registries import Registries as _Registries
 from k3mesh.spec.cluster import S3Target as _S3Target
 
@@ -45,7 +47,7 @@ class ClusterSpec(_ClusterSpec):
         service_lb: bool | None = ...,
         registries: _Registries | Mapping[str, Any] | None = ...,
         apply_over_ssh: bool | None = ...,
-        rancher: Mapping[str, Any] | None = ...,
+        rancher: _RancherSpec | Mapping[str, Any] | str | None = ...,
         hetzner_volumes: bool | None = ...,
         hetzner: _HetznerSpec | Mapping[str, Any] | None = ...,
         backups: _Backups | Mapping[str, Any] | None = ...,
@@ -121,6 +123,14 @@ class IngressSpec(_IngressSpec):
         values: Mapping[str, Any] | None = ...,
     ) -> None: ...
 
+class LetsEncrypt(_LetsEncrypt):
+    def __init__(
+        self,
+        *,
+        email: str,
+        environment: Literal["production", "staging"] | None = ...,
+    ) -> None: ...
+
 class Listener(_Listener):
     def __init__(
         self,
@@ -167,6 +177,21 @@ class Pool(_Pool):
         taints: Sequence[str] | None = ...,
         k3s: Mapping[str, Any] | None = ...,
         airgap_images: bool | None = ...,
+    ) -> None: ...
+
+class RancherSpec(_RancherSpec):
+    def __init__(
+        self,
+        *,
+        hostname: str,
+        tls: Literal["rancher", "letsEncrypt", "supplied"] | None = ...,
+        lets_encrypt: _LetsEncrypt | Mapping[str, Any] | None = ...,
+        version: str | None = ...,
+        replicas: int | None = ...,
+        cert_manager: bool | None = ...,
+        ingress_class: str | None = ...,
+        timeout: int | None = ...,
+        values: Mapping[str, Any] | None = ...,
     ) -> None: ...
 
 class Registries(_Registries):

@@ -18,6 +18,7 @@ MODELS = {name: model for name, model in sorted(_PUBLIC.items()) if issubclass(m
 # Shorthands that validators accept, and no annotation shows.
 ALSO = {
     "ClusterSpec.ingress": ["str", "bool"],
+    "ClusterSpec.rancher": ["str"],
     "Host.generation": ["int"],
     "Pool.hosts": ["Mapping[str, Host | Input[str] | Mapping[str, Any]]"],
 }

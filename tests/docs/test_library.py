@@ -29,8 +29,8 @@ WITH_FIXTURE, WITH_FUNCTION = blocks("python", [ROOT / "docs/testing.md"])
 SECRETS = {"hcloud:token": HCLOUD_TOKEN}
 PUBLIC = {name: getattr(module, name) for module in (k3mesh, testing) for name in module.__all__}
 WITHOUT_EXAMPLE = {
-    *("Backups", "EndpointSpec", "HetznerSpec", "Network", "Refusal", "S3Target"),
-    *("HetznerMachinesArgs", "IngressArgs", "K3sAgentsArgs", "K3sServersArgs"),
+    *("Backups", "EndpointSpec", "HetznerSpec", "LetsEncrypt", "Network", "Refusal", "S3Target"),
+    *("HetznerMachinesArgs", "IngressArgs", "K3sAgentsArgs", "K3sServersArgs", "RancherArgs"),
 }
 
 

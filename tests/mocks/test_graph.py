@@ -48,6 +48,21 @@ STORED_AT_HETZNER = {
         }.items()
     },
 }
+STORED_WITH_CHARTS = {
+    ("k3mesh", "k3mesh:index:Rancher"): "k3mesh-rancher",
+    ("k3mesh", "k3mesh:index:HetznerVolumes"): "k3mesh-volumes",
+    **{
+        (f"k3mesh-{parent}", kind): " ".join(f"k3mesh-{parent}-{name}" for name in names.split())
+        for parent, kind, names in (
+            ("rancher", COMMAND, "cert-manager-claim cert-manager-install claim install"),
+            ("rancher", "kubernetes:core/v1:Secret", "cert-manager-values values"),
+            ("rancher", "kubernetes:helm.cattle.io/v1:HelmChart", "cert-manager-chart chart"),
+            ("volumes", COMMAND, "claim install"),
+            ("volumes", "kubernetes:core/v1:Secret", "token values"),
+            ("volumes", "kubernetes:helm.cattle.io/v1:HelmChart", "chart"),
+        )
+    },
+}
 ORDER = "secrets preflight cleanup connect balance found servers agents labels retire verify answer"
 REPEATING = {"handover", "connect", "balance", "servers", "agents", "labels", "retire", "verify", "answer"}
 LAST = {"labels", "retire", "verify", "answer"}
@@ -75,6 +90,8 @@ def pinned(*tables):
 def test_names_and_types_stay(segment, hetzner):
     assert graph(segment) == pinned(FIRST_RELEASE, ADDED_SINCE)
     assert graph(hetzner) == pinned(FIRST_RELEASE, ADDED_SINCE, STORED_AT_HETZNER)
+    with_charts = up(HETZNER | {"rancher": "rancher.example.com", "hetznerVolumes": True})
+    assert graph(with_charts) == graph(hetzner) | pinned(STORED_WITH_CHARTS)
 
 
 def test_each_phase_waits_for_the_one_before(segment):

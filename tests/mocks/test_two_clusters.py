@@ -48,7 +48,8 @@ def test_at_hetzner_they_share_no_name_and_no_hook(monkeypatch):
     monkeypatch.setattr(hetzner_advice, "is_mocked", lambda: False)
     monkeypatch.setattr(pulumi, "ErrorHook", lambda name, _: hooks.append(name))
     monkeypatch.setattr(pulumi, "ResourceHookBinding", lambda **_: None)
-    done = both(HETZNER | {"name": "blue"}, HETZNER | {"name": "green"})
+    charts = {"rancher": "rancher.example.com", "hetznerVolumes": True}
+    done = both(HETZNER | charts | {"name": "blue"}, HETZNER | charts | {"name": "green"})
     assert_apart(done)
     assert len(set(hooks)) == 2
     at_hetzner = [one for one in done.resources if one.type.startswith("hcloud:")]
