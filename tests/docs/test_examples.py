@@ -7,9 +7,11 @@ import shlex
 import pytest
 import typer
 import yaml
+from typer.testing import CliRunner
 
 from k3mesh.cli.main import app
 from k3mesh.plan import plan_settings
+from k3mesh.spec.stack_file import cluster_settings
 from tests.docs import reference
 from tests.unit.layouts import HETZNER, ROOT
 
@@ -24,12 +26,24 @@ def blocks(language, pages=PAGES):
 
 def commands(program):
     lines = (shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines())
-    return [words[1:] for words in lines if words[0] == program]
+    return [words[1:] for words in lines if words[0].rpartition("/")[2] == program]
 
 
 def test_the_readmes_stack_is_the_tested_file():
     (shown,) = blocks("yaml", PAGES[:1])
     assert yaml.safe_load(shown) == yaml.safe_load((ROOT / "stacks/Pulumi.hetzner.yaml").read_text())
+
+
+def test_the_readme_starts_with_init_and_the_commands_that_it_prints(tmp_path, monkeypatch):
+    (tmp_path / "clone").mkdir()
+    monkeypatch.chdir(tmp_path / "clone")
+    _, init, *rest = (shlex.split(line, comments=True) for line in blocks("sh", PAGES[:1])[0].splitlines())
+    printed = CliRunner().invoke(app, init[1:]).stdout
+    steps = [shlex.split(line) for line in printed.splitlines() if line.startswith("  ")]
+    assert steps == [words for words in rest if words[:2] != ["pulumi", "login"]]
+    written, _ = cluster_settings((tmp_path / "my-cluster/stacks/Pulumi.prod.yaml").read_bytes())
+    shown = yaml.safe_load(blocks("yaml", PAGES[:1])[0])["config"]["k3mesh:cluster"]
+    assert plan_settings(written).spec == plan_settings(shown).spec
 
 
 @pytest.mark.parametrize("fragment", blocks("yaml", PAGES[1:]))

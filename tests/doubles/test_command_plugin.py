@@ -105,6 +105,7 @@ def alive(pid):
         return False
 
 
+@pytest.mark.full
 def test_phases_run_exactly_when_they_must(lab):
     program = Program(lab, "phases", PHASES, {"text": "one", "mesh": "a", "digest": "a", "cleanup": True})
     assert program.pulumi("preview") == []

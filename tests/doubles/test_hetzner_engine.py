@@ -70,6 +70,7 @@ def pulumi(api, tmp_path):
 
 
 @pytest.mark.engine
+@pytest.mark.full
 def test_a_stack_resumes_survives_a_failover_and_is_destroyed(api, pulumi):
     api.inject("action_fails", "POST", "/servers$")
     failed = pulumi("up", "--yes", "--continue-on-error", check=False)

@@ -10,7 +10,7 @@ from tests.doubles.k3s_hosts import COMMON, DATA, HOSTS, Cluster, url
 from tests.lab import Lab
 from tests.lab.wait import until
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.full]
 
 SERVERS = ("s1", "s2", "s3")
 NODES = (*SERVERS, "a1")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.lab.shell import CHECKOUT, call
 from tests.lab.wait import until
-from tests.scenarios import web
+from tests.scenarios import doctor_faults, web
 
 pytestmark = pytest.mark.lab
 
@@ -151,6 +151,10 @@ def test_silent_sessions_outlive_a_reload_and_metrics_are_served_on_the_mesh(sit
     metrics = site.kubectl("exec", "web-agent-1", "--", "wget", "-qO-", url)
     assert 'haproxy_server_status{proxy="https_ready",server="agent-2",state="UP"} 1' in metrics
     assert not site.is_open(None, VIP, 10405)
+
+
+def test_doctor_names_a_fault_and_nothing_once_it_is_mended(site):
+    doctor_faults.diagnose(site, doctor_faults.FAULTS["a stopped HAProxy"])
 
 
 def test_a_second_up_changes_nothing_even_from_another_checkout(site):

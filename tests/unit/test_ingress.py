@@ -8,9 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from k3mesh.phases.balance import roster_backends
-from k3mesh.phases.jobs import Access, ClusterJob, Keyring, Tokens
 from k3mesh.phases.roster import Entry, Roster
-from k3mesh.phases.traffic import shifted
 from k3mesh.plan import plan_settings
 from k3mesh.render.firewall import firewall
 from k3mesh.render.haproxy import haproxy
@@ -182,12 +180,9 @@ def test_a_node_that_leaves_the_ingress_stays_a_backend_until_its_traffic_is_mov
         for name, member in after.mesh.members.items()
         for was in [before.mesh.members.get(name)]
     }
-    access = Access(keyring=Keyring(owner="", seed="", vm_key=""), logins={})
-    tokens = Tokens(server_password="s", agent_password="a")
-    job = ClusterJob(access=access, mesh=after.mesh, balancers=after.balancers, k3s=after.k3s, tokens=tokens)
     roster = Roster(entries=entries)
     assert set(roster_backends(after.balancers, roster)["https"]) == {*AGENTS, *SERVERS}
-    moved = roster_backends(after.balancers, shifted(job, roster))
+    moved = roster_backends(after.balancers, roster.settled(after.mesh))
     assert (set(moved["https"]), set(moved["server"])) == (set(AGENTS), set(SERVERS))
 
 

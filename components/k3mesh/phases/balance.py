@@ -41,6 +41,13 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
     progress(await_holder(fleet, plan, roster, list(reports)), "holds the floating address")
 
 
+def release(fleet: Fleet, job: BalanceJob, after: Roster, departing: list[str]) -> None:
+    """Departing balancers give up the address, but keep forwarding until one that stays has taken it."""
+    units = (keepalived.WATCH_UNIT, keepalived.UNIT)
+    fleet.attempt(departing, lambda name: [fleet.call(name, "services.remove", unit=unit) for unit in units])
+    configure(fleet, job, after)
+
+
 def roster_backends(plan: BalancerPlan, roster: Roster) -> dict[str, dict[str, str]]:
     return {
         frontend.group: {

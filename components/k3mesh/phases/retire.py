@@ -11,7 +11,6 @@ from k3mesh.phases.kube import Kube, Object, is_ready
 from k3mesh.phases.membership import refuse_unsafe_removal
 from k3mesh.phases.report import HostFailure, Outcome, progress
 from k3mesh.phases.roster import Roster, read_roster
-from k3mesh.render import keepalived
 from k3mesh.render.k3s import UNITS
 from k3mesh.spec.problems import abridge
 
@@ -21,7 +20,7 @@ def run(job: ClusterJob) -> Outcome:
         if not job.k3s.runs_service_lb:
             service_lb.sweep(Kube(fleet, job.online("server")))
         before = read_roster(fleet)
-        roster = traffic.shifted(job, before)
+        roster = before.settled(job.mesh)
         staying = {name: entry for name, entry in roster.entries.items() if name in job.mesh.members}
         departing = {name: entry.member.role for name, entry in roster.entries.items() if name not in staying}
         if not departing and not roster.pruning and roster == before:
@@ -30,7 +29,7 @@ def run(job: ClusterJob) -> Outcome:
             traffic.shift(fleet, job, before)
         _retire_nodes(fleet, job, roster, {name: role for name, role in departing.items() if role in UNITS})
         after = roster.next(entries=staying, pruning=True)
-        _retire_balancers(fleet, job, after, [name for name, role in departing.items() if role not in UNITS])
+        balance.release(fleet, job, after, [name for name, role in departing.items() if role not in UNITS])
         notes = clean(fleet, departing)
         tunnels.push(fleet, job.mesh, after)
         tunnels.record(fleet, job.mesh, after.next(pruning=False))
@@ -85,10 +84,3 @@ def local_claims(volumes: list[Object], node: str) -> list[str]:
         for term in volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [])
         if volume["status"].get("phase") == "Bound" and only_here in term.get("matchExpressions", [])
     ]
-
-
-def _retire_balancers(fleet: Fleet, job: ClusterJob, after: Roster, departing: list[str]) -> None:
-    """They give up the address but keep forwarding until one that stays has taken it."""
-    units = (keepalived.WATCH_UNIT, keepalived.UNIT)
-    fleet.attempt(departing, lambda name: [fleet.call(name, "services.remove", unit=unit) for unit in units])
-    balance.configure(fleet, job, after)

@@ -3,7 +3,7 @@
 from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.report import Failure
 from k3mesh.plan.links import Link
-from k3mesh.plan.mesh import Member
+from k3mesh.plan.mesh import Member, MeshPlan
 from k3mesh.plan.record import Record
 
 
@@ -31,6 +31,16 @@ class Roster(Record):
 
     def next(self, **changes: object) -> "Roster":
         return self.model_copy(update={"serial": self.serial + 1, **changes})
+
+    def settled(self, mesh: MeshPlan) -> "Roster":
+        """With each member serving only what the plan says."""
+
+        def settle(name: str, entry: Entry) -> Entry:
+            planned = mesh.members.get(name)
+            member = entry.member.model_copy(update={"serves": planned.serves if planned else {}})
+            return entry.model_copy(update={"member": member, "lingering": {}})
+
+        return self.model_copy(update={"entries": {name: settle(name, entry) for name, entry in self.entries.items()}})
 
     def with_role(self, role: str) -> dict[str, Entry]:
         return {name: entry for name, entry in self.entries.items() if entry.member.role == role}

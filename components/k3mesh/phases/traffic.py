@@ -5,27 +5,16 @@ from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.kube import Kube
 from k3mesh.phases.report import Failure, wait_for
-from k3mesh.phases.roster import Entry, Roster
+from k3mesh.phases.roster import Roster
 from k3mesh.plan.ingress import LABEL
 from k3mesh.spec.problems import abridge
 
 _SUCCESSOR_SECONDS = 300
 
 
-def shifted(job: ClusterJob, roster: Roster) -> Roster:
-    """The roster in which only those serve that the plan says."""
-
-    def settled(name: str, entry: Entry) -> Entry:
-        planned = job.mesh.members.get(name)
-        member = entry.member.model_copy(update={"serves": planned.serves if planned else {}})
-        return entry.model_copy(update={"member": member, "lingering": {}})
-
-    return roster.model_copy(update={"entries": {name: settled(name, entry) for name, entry in roster.entries.items()}})
-
-
 def shift(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
     _await_successors(fleet, job, roster)
-    balance.configure(fleet, job, shifted(job, roster))
+    balance.configure(fleet, job, roster.settled(job.mesh))
     kube = Kube(fleet, job.online("server"))
     planned = {name for name, node in job.k3s.nodes.items() if node.in_ingress}
     labelled = {name for name, node in kube.nodes().items() if LABEL in node["metadata"].get("labels", {})}

@@ -113,7 +113,7 @@ def next_commands(folder: Path, plan: Plan) -> list[str]:
     # `pulumi up` fills only a .venv that it makes itself, and finds its plugins with that environment's pip.
     ready = Path(sys.prefix).resolve() == (folder / ".venv").resolve() and find_spec("pip") is not None
     return [
-        *(() if here else [f"cd {shlex.quote(str(folder) if folder.is_absolute() else f'./{folder}')}"]),
+        *(() if here else [f"cd {shlex.quote(f'./{folder}' if str(folder).startswith('-') else str(folder))}"]),
         *(() if ready else ["pulumi install"]),
         f"pulumi stack init {plan.spec.name}",
         *(["pulumi config set --secret hcloud:token"] if plan.hetzner else ()),
