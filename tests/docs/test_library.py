@@ -15,6 +15,7 @@ import k3mesh
 from k3mesh import testing
 from k3mesh.phases.jobs import HetznerApi, Keyring, Tokens
 from k3mesh.plan import plan_settings
+from k3mesh.spec import Problem
 from k3mesh.testing import HCLOUD_TOKEN
 from k3mesh.testing.answers import GENERATED
 from tests.docs import signatures
@@ -22,16 +23,10 @@ from tests.docs.test_examples import blocks
 from tests.mocks.engine import SERVER, run
 from tests.unit.layouts import HETZNER, ROOT, SEGMENT, deployed
 
-pytest_plugins = ["k3mesh.pytest_plugin"]
-
 CLUSTER, TWO_CLUSTERS, ALONE = blocks("python", [ROOT / "docs/library.md"])
 WITH_FIXTURE, WITH_FUNCTION = blocks("python", [ROOT / "docs/testing.md"])
 SECRETS = {"hcloud:token": HCLOUD_TOKEN}
 PUBLIC = {name: getattr(module, name) for module in (k3mesh, testing) for name in module.__all__}
-WITHOUT_EXAMPLE = {
-    *("Backups", "EndpointSpec", "HetznerSpec", "LetsEncrypt", "Network", "Refusal", "S3Target"),
-    *("HetznerMachinesArgs", "IngressArgs", "K3sAgentsArgs", "K3sServersArgs", "RancherArgs"),
-}
 
 
 def test_the_cluster_example():
@@ -75,7 +70,7 @@ class Given:
 
     @cached_property
     def plan(self):
-        return deployed(HETZNER)
+        return deployed(HETZNER | {"rancher": "rancher.example.com"})
 
     @cached_property
     def vm(self):
@@ -95,13 +90,21 @@ class Given:
         return k3mesh.K3sServers("given-k3s", k3mesh.K3sServersArgs(self.mesh, self.pair, self.plan.k3s, self.tokens))
 
     @cached_property
+    def addons(self):
+        return self.cluster.ingress._args.addons
+
+    @cached_property
+    def job(self):
+        return self.cluster.ingress._args.job
+
+    @cached_property
     def cluster(self):
         return k3mesh.Cluster("prod", plan_settings(SEGMENT).spec)
 
 
 class Names(dict):
     def __init__(self, given):
-        super().__init__(PUBLIC, pulumi=pulumi)
+        super().__init__(PUBLIC, pulumi=pulumi, Problem=Problem)
         self._given = given
 
     def __missing__(self, name):
@@ -116,10 +119,10 @@ def example_of(name):
 
 
 def test_every_public_class_and_function_has_an_example():
-    assert {name for name in PUBLIC if callable(PUBLIC[name]) and not example_of(name)} == WITHOUT_EXAMPLE
+    assert {name for name in PUBLIC if callable(PUBLIC[name]) and not example_of(name)} == set()
 
 
-@pytest.mark.parametrize("name", [name for name in k3mesh.__all__ if name not in WITHOUT_EXAMPLE])
+@pytest.mark.parametrize("name", k3mesh.__all__)
 def test_a_docstrings_example_runs(name):
     names = Names(Given(standalone=name.startswith("HostCommand")))
     run(lambda: exec(example_of(name), {}, names), {"k3mesh:cluster": SEGMENT}, secrets=SECRETS)

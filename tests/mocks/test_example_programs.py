@@ -4,8 +4,6 @@ import re
 
 import yaml
 
-pytest_plugins = ["k3mesh.pytest_plugin"]
-
 
 def test_k0s_gets_its_three_ports_and_a_k0sctl_file_that_matches(mock_up):
     stack = mock_up("examples/k0s", stack="example")

@@ -17,8 +17,6 @@ from k3mesh.resources import phase
 from k3mesh.testing import HCLOUD_TOKEN
 from tests.unit.layouts import SEGMENT
 
-pytest_plugins = ["k3mesh.pytest_plugin"]
-
 PROJECT = {
     "Pulumi.yaml": "name: shop\nmain: program/\nstackConfigDir: stacks\nconfig:\n  size: {default: 2}\n  zone: a\n",
     "stacks/Pulumi.prod.yaml": "config:\n  shop:zone: no\n  shop:password: {secure: v1:abc}\n  tags: {a: [1]}\n",

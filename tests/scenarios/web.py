@@ -96,13 +96,14 @@ def silent_sessions(site, address):
 
 def own_controller(node):
     """A Traefik that its owner runs, with no routes, behind NodePorts 30080 and 30443."""
-    controller = pod("own", nodeName=node, volumes=[{"name": "bin", "hostPath": {"path": "/opt/lab/bin"}}])
+    folders = {"bin": "/opt/lab/bin", "loader": "/lib64", "libraries": "/lib"}
+    controller = pod("own", nodeName=node, volumes=[{"name": n, "hostPath": {"path": p}} for n, p in folders.items()])
     controller["spec"]["containers"][0] |= {
         "command": [
-            *("/lab/traefik", "--global.checknewversion=false", "--entrypoints.web.address=:8080"),
+            *("/opt/lab/bin/traefik", "--global.checknewversion=false", "--entrypoints.web.address=:8080"),
             *("--entrypoints.secure.address=:8443", "--entrypoints.secure.http.tls=true"),
         ],
-        "volumeMounts": [{"name": "bin", "mountPath": "/lab", "readOnly": True}],
+        "volumeMounts": [{"name": name, "mountPath": path, "readOnly": True} for name, path in folders.items()],
     }
     ports = [
         {"name": "http", "port": 80, "targetPort": 8080, "nodePort": 30080},

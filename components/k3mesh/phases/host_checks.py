@@ -80,7 +80,7 @@ def _newly_claimed(member: Member, facts: Facts) -> Iterator[str]:
     for port in sorted(set(member.claims).difference(taken_before).intersection(facts["listening"]["tcp"])):
         yield (
             f"TCP port {port} is in use, and the balancers are to use it. Find its owner with ss -lnp, and stop or "
-            "move it; or change the settings under ingress or forward."
+            "move it; or change the port under ingress or forward (for a Mesh alone, ports)."
         )
 
 

@@ -31,7 +31,7 @@ def layout_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     for name, pool in spec.pools.items():
         yield from _pool_problems(f"pools.{name}", pool)
     yield from _role_problems(spec, nodes)
-    yield from _duplicates(nodes)
+    yield from duplicates(nodes)
     yield from _range_problems(spec, nodes)
     yield from _endpoint_problems(spec, nodes)
 
@@ -94,7 +94,7 @@ def _role_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
             )
 
 
-def _duplicates(nodes: list[Node]) -> Iterator[Problem]:
+def duplicates(nodes: list[Node]) -> Iterator[Problem]:
     holders: dict[object, Node] = {}
     for node in nodes:
         if (first := holders.setdefault(node.name, node)) is not node:

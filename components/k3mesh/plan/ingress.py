@@ -144,11 +144,11 @@ def _traefik_problems(wanted: IngressSpec, nodes: Sequence[Node], flags: Flags) 
             text = f"{port} is a NodePort or in use on nodes. Pick another; for NodePorts, set controller: own."
             yield Problem(f"ingress.{key}", text, rests_on=("ingress.controller",))
     for cure, paths in _OWNED_VALUES_BY_CURE.items():
-        for path in dict.fromkeys(filter(None, (_reached(wanted.values, path) for path in paths.split()))):
+        for path in dict.fromkeys(filter(None, (reached(wanted.values, path) for path in paths.split()))):
             yield Problem(f"ingress.values.{path}", f"is owned by the plan. {cure}.")
 
 
-def _reached(values: Any, path: str) -> str | None:
+def reached(values: Any, path: str) -> str | None:
     """The key that sets `path`, or wipes it out by giving one of its parents another shape."""
     steps = path.split(".")
     for depth, step in enumerate(steps):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from k3mesh.plan.charts import Chart, chart_problems, open_nodes
 from k3mesh.plan.flags import Flags
-from k3mesh.plan.ingress import IngressPlan, _reached
+from k3mesh.plan.ingress import IngressPlan, reached
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.rancher_versions import version_cautions, version_problems
 from k3mesh.plan.record import Record
@@ -98,7 +98,7 @@ def _ingress_problems(rancher: RancherSpec, ingress: IngressPlan | None) -> Iter
 
 def _value_problems(rancher: RancherSpec) -> Iterator[Problem]:
     for cure, paths in _OWNED_VALUES_BY_CURE.items():
-        for path in filter(None, (_reached(rancher.values, path) for path in paths.split())):
+        for path in filter(None, (reached(rancher.values, path) for path in paths.split())):
             yield Problem(f"rancher.values.{path}", f"is owned by the plan. {cure}.")
     for key in (key for key in rancher.values if "." in key):
         outer, _, inner = key.partition(".")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from ipaddress import ip_interface, ip_network
 from itertools import combinations
 
-from k3mesh.plan.checks import _duplicates
+from k3mesh.plan.checks import duplicates
 from k3mesh.plan.forwarding import METRICS_PORT
 from k3mesh.plan.nodes import Node
 from k3mesh.spec import EndpointSpec, Problem
@@ -30,7 +30,7 @@ def mesh_problems(spec: MeshSpec, nodes: list[Node]) -> Iterator[Problem]:
     for kind, names in (("host", spec.hosts), ("balancer", spec.balancers)):
         if names and set(names) <= set(spec.offline):
             yield Problem("offline", f"lists every {kind}, but a change needs one. Bring one back, or add one.")
-    yield from _duplicates(nodes)
+    yield from duplicates(nodes)
     yield from _range_problems(spec, nodes)
     if spec.balancers or spec.ports or spec.endpoint != EndpointSpec():
         yield from _balancer_problems(spec, nodes)

@@ -10,10 +10,10 @@ from k3mesh.spec.base import Settings
 from k3mesh.spec.reading import read_spec
 
 
-def _as_written(value: object) -> object:
+def as_written(value: object) -> object:
     if isinstance(value, Settings):
-        return {name: _as_written(getattr(value, name)) for name in value.model_fields_set}
-    return {key: _as_written(item) for key, item in value.items()} if isinstance(value, dict) else value
+        return {name: as_written(getattr(value, name)) for name in value.model_fields_set}
+    return {key: as_written(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def resolve(spec: ClusterSpec) -> Output[ClusterSpec]:
@@ -27,4 +27,4 @@ def resolve(spec: ClusterSpec) -> Output[ClusterSpec]:
             refuse(Refusal(reading.problems))
         return reading.spec
 
-    return Output.from_input(_as_written(spec)).apply(check)
+    return Output.from_input(as_written(spec)).apply(check)

@@ -24,6 +24,11 @@ _FROZEN = ["image", "sshKeys", "userData", "serverType", "location", "placementG
 
 @dataclass(frozen=True)
 class HetznerMachinesArgs:
+    """Hetzner's part of a plan, and how to reach its API.
+
+    Example: `HetznerMachinesArgs(plan.hetzner, api, keyring, api_sources)`
+    """
+
     plan: HetznerPlan
     api: Input[HetznerApi]
     keyring: Input[Keyring]

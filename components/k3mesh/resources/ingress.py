@@ -18,6 +18,11 @@ from k3mesh.resources.addons import Addons
 
 @dataclass(frozen=True)
 class IngressArgs:
+    """`Cluster` makes these.
+
+    Example: `IngressArgs(addons, plan.ingress, pulumi.Output.from_input(plan.ingress), job, plan.k3s.version)`
+    """
+
     addons: Addons
     outline: IngressPlan
     """As far as it is known before any machine exists."""

@@ -27,6 +27,11 @@ def _job(mesh: Mesh, plan: Output[K3sPlan], tokens: Input[Tokens], visits: Seque
 
 @dataclass(frozen=True)
 class K3sServersArgs:
+    """The servers start once the mesh and the balancers are up.
+
+    Example: `K3sServersArgs(mesh=mesh, balancers=pair, plan=plan.k3s, tokens=tokens)`
+    """
+
     mesh: Mesh
     balancers: BalancerPair
     plan: Input[K3sPlan]
@@ -61,6 +66,11 @@ class K3sServers(pulumi.ComponentResource):
 
 @dataclass(frozen=True)
 class K3sAgentsArgs:
+    """The agents join once the servers are up.
+
+    Example: `K3sAgentsArgs(mesh=mesh, servers=servers, plan=plan.k3s)`
+    """
+
     mesh: Mesh
     servers: K3sServers
     plan: Input[K3sPlan]

@@ -16,6 +16,11 @@ from k3mesh.resources.charts import Installation
 
 @dataclass(frozen=True)
 class RancherArgs:
+    """`Cluster` makes these.
+
+    Example: `RancherArgs(addons, plan.rancher, seed=pulumi.Output.secret(keyring.seed))`
+    """
+
     addons: Addons
     plan: RancherPlan
     seed: Output[str]

@@ -14,7 +14,7 @@ from k3mesh.phases.secrets import Generated
 from k3mesh.plan.record import digest
 from k3mesh.plan.standalone import StandalonePlan, plan_standalone
 from k3mesh.resources import phase
-from k3mesh.resources.deferred import _as_written
+from k3mesh.resources.deferred import as_written
 from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.mesh import MeshSpec, read_mesh_spec
@@ -31,7 +31,7 @@ class Standalone:
         require_safe_cli()
         hush_shutdown()
         spec, self.outline = _planned(written)
-        self.plan = Output.from_input(_as_written(spec)).apply(lambda known: _planned(known)[1])  # type: ignore[arg-type]
+        self.plan = Output.from_input(as_written(spec)).apply(lambda known: _planned(known)[1])  # type: ignore[arg-type]
 
     def prune(
         self, parent: pulumi.Resource, name: str, access: Output[Access], follows: Sequence[phase.Phase[Any]]

@@ -34,7 +34,10 @@ InterfaceName = Annotated[str, BeforeValidator(matching(r"[A-Za-z0-9_.-]{1,15}",
 
 
 class EndpointSpec(Settings):
-    """The one address that nodes and people use for the API."""
+    """The one address that nodes and people use for the API.
+
+    Example: `EndpointSpec(vip="192.0.2.100/24", dns_names=["k8s.example.com"])`
+    """
 
     vip: Annotated[str, BeforeValidator(virtual_ip)] | None = Field(
         None, description="For balancers on existing hosts: a free address on the segment that they share."
@@ -56,7 +59,10 @@ class EndpointSpec(Settings):
 
 
 class Network(Settings):
-    """The cluster's own ranges. They must not overlap each other or any host's networks."""
+    """The cluster's own ranges. They must not overlap each other or any host's networks.
+
+    Example: `Network(mesh_cidr="10.60.0.0/16", mtu=1380)`
+    """
 
     mesh_cidr: Ipv4Range = Field("10.44.0.0/16", description="Addresses inside the WireGuard mesh. Fixed at founding.")
     pod_cidr: Ipv4Range = Field("10.42.0.0/16", description="Pod addresses; a node takes a /24. Fixed at founding.")
@@ -68,7 +74,10 @@ class Network(Settings):
 
 
 class HetznerSpec(Settings):
-    """Settings for everything that k3mesh creates at Hetzner."""
+    """Settings for everything that k3mesh creates at Hetzner.
+
+    Example: `HetznerSpec(delete_protection=True)`
+    """
 
     delete_protection: Boolean = Field(False, description="Protect the VMs and floating IPs, in Pulumi and at Hetzner.")
     max_placement_groups: Annotated[int, BeforeValidator(whole_number(0, 50))] = Field(
@@ -77,7 +86,10 @@ class HetznerSpec(Settings):
 
 
 class S3Target(Settings):
-    """Where k3s uploads snapshots. The keys are the secrets `s3AccessKey` and `s3SecretKey`."""
+    """Where k3s uploads snapshots. The keys are the secrets `s3AccessKey` and `s3SecretKey`.
+
+    Example: `S3Target(bucket="my-backups", endpoint="s3.example.com")`
+    """
 
     bucket: Text = Field(description="The bucket's name.", examples=["my-backups"])
     endpoint: Text | None = Field(None, description="Host of an S3-compatible store. AWS if left out.")
@@ -86,7 +98,10 @@ class S3Target(Settings):
 
 
 class Backups(Settings):
-    """Scheduled etcd snapshots, taken on every server."""
+    """Scheduled etcd snapshots, taken on every server.
+
+    Example: `Backups(schedule="0 */6 * * *", retention=20)`
+    """
 
     schedule: Annotated[str, BeforeValidator(matching(_CRON, 'Write five cron fields, like "0 */6 * * *".'))] = Field(
         "0 */12 * * *", description="When to take one, in cron form."

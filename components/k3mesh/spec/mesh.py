@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from k3mesh.spec.base import Settings
 from k3mesh.spec.cluster import EndpointSpec, Network
 from k3mesh.spec.network_values import Cidr
-from k3mesh.spec.pools import Host, _bare_addresses
+from k3mesh.spec.pools import Host, bare_addresses
 from k3mesh.spec.problems import Problem, Refusal, suggest
 from k3mesh.spec.reading import key_path
 from k3mesh.spec.values import Boolean, Counter, Name, Port, distinct_names, matching, shown, text, words
@@ -59,7 +59,7 @@ class Listener(Settings):
 class MeshSpec(Settings):
     """The fields of `MeshArgs`, once they are checked."""
 
-    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), BeforeValidator(_bare_addresses)]
+    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), BeforeValidator(bare_addresses)]
     network: Network = Network()
     inner_links: Annotated[tuple[Annotated[str, BeforeValidator(_LINK)], ...], BeforeValidator(words)] = ()
     private_tcp: PortRanges = ()

@@ -64,7 +64,7 @@ class Host(Settings):
         return any(is_deferred(value) for _, value in self)
 
 
-def _bare_addresses(hosts: object) -> object:
+def bare_addresses(hosts: object) -> object:
     if not isinstance(hosts, Mapping):
         raise ValueError("must map each node's name to its details, like {node-1: {address: 192.0.2.10}}.")
     return {
@@ -97,8 +97,8 @@ class Pool(Settings):
     mesh_block: Annotated[int, BeforeValidator(whole_number(0, 255))] | None = Field(
         None, description="Which 256th of the mesh range the VMs' addresses start in. Needed only after a collision."
     )
-    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), BeforeValidator(_bare_addresses)] | None = (
-        Field(None, description="Existing hosts, by node name.")
+    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), BeforeValidator(bare_addresses)] | None = Field(
+        None, description="Existing hosts, by node name."
     )
     user: SshUser | None = Field(None, description="Default for the pool's hosts.")
     port: Port | None = Field(None, description="Default for the pool's hosts.")

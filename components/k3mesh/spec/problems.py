@@ -19,7 +19,10 @@ class Problem:
 
 
 class Refusal(ValueError):
-    """The configuration cannot be built. `problems` lists every reason."""
+    """The configuration cannot be built. `problems` lists every reason.
+
+    Example: `Refusal([Problem("endpoint.vip", "is missing.")]).problems[0].path`
+    """
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(dict.fromkeys(problems))

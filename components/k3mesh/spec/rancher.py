@@ -45,7 +45,10 @@ def _version(value: object) -> str:
 
 
 class LetsEncrypt(Settings):
-    """The account at Let's Encrypt."""
+    """The account at Let's Encrypt.
+
+    Example: `LetsEncrypt(email="ops@example.com")`
+    """
 
     email: Annotated[str, BeforeValidator(matching(_EMAIL, "Give one address, like ops@example.com.", lower=False))] = (
         Field(description="The account's contact address.", examples=["ops@example.com"])

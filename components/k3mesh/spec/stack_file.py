@@ -85,7 +85,7 @@ def unknown_config_keys(namespace: str, keys: Iterable[str]) -> list[Problem]:
 
 def cluster_settings(text: bytes) -> tuple[object, list[Problem]]:
     """The value of the `cluster` key, and what is wrong with the file around it."""
-    document, problems = _parse(text)
+    document, problems = parse(text)
     top = document if isinstance(document, Mapping) else {}
     problems += [
         Problem(str(key), f"is not a key of a stack file; check its indentation. {suggest(str(key), _TOP_KEYS)}")
@@ -115,7 +115,7 @@ def from_config_value(value: object) -> object:
         return value
 
 
-def _parse(text: bytes) -> tuple[object, list[Problem]]:
+def parse(text: bytes) -> tuple[object, list[Problem]]:
     if len(text) > LARGEST_FILE:
         raise Refusal([Problem("file", f"is larger than {LARGEST_FILE} bytes. Is it a stack file?")])
     try:

@@ -12,7 +12,7 @@ from typing import Any
 from k3mesh.phases.keys import new_key
 from k3mesh.spec import Refusal
 from k3mesh.spec.problems import suggest
-from k3mesh.spec.stack_file import _parse
+from k3mesh.spec.stack_file import parse
 
 
 class Config:
@@ -93,7 +93,7 @@ def _is_from(folder: Path, module: str) -> bool:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    document, problems = _parse(file.read_bytes())
+    document, problems = parse(file.read_bytes())
     if problems:
         raise Refusal(problems)
     return dict(document) if isinstance(document, Mapping) else {}
