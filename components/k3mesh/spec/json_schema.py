@@ -69,7 +69,7 @@ _READERS: dict[str, Callable[..., Schema]] = {
     "one_or_many": lambda listed: either(listed, listed["items"]),
     "words": _words,
     "host_addresses": _one_or_two_addresses,
-    "_bare_addresses": _bare_addresses,
+    "bare_addresses": _bare_addresses,
     "labels": lambda clean: either(clean, _like(".+=.*"), {"type": "array", "items": _like(".+=.*")}),
     "label_value": lambda _: either(TEXT, NULL),
     "taint": lambda _: either(_like(f".+:({'|'.join(_EFFECTS)})"), _TAINT_PARTS),
