@@ -154,6 +154,7 @@ def test_a_further_port_and_who_may_use_it():
         ({"ingress.proxyProtocol": False}, "ingress.proxyProtocol", "cannot be off"),
         ({"ingress.values.ports.web.hostPort": 81}, "ingress.values.ports.web.hostPort", "ingress.httpPort"),
         ({"ingress.values.ports.web": None}, "ingress.values.ports.web", "owned by the plan"),
+        ({"ingress.values": {"log.level": "INFO"}}, "ingress.values.log.level", "Nest it"),
         ({"ingress.values": "a: b\n"}, "ingress.values", "must be a mapping"),
         ({"ingress": {"controller": "own", "values": {"a": 1}}}, "ingress.values", "no effect"),
         ({"ingress": {"controller": "none", "pools": "agent"}}, "ingress.pools", "no effect"),
@@ -194,6 +195,7 @@ def test_a_node_that_leaves_the_ingress_stays_a_backend_until_its_traffic_is_mov
         ({"pools.server.taints": "a:NoSchedule", "pools.agent.hosts.agent-2": REMOVED}, 0, False),
         ({"pools.server.taints": "CriticalAddonsOnly:NoExecute", "pools.agent.hosts.agent-2": REMOVED}, 2, False),
         ({"pools.lb.jump": "gate"}, 2, True),
+        ({"pools.lb.jump": "gate", "rancher": "rancher.example.com"}, 2, False),
         ({"pools.lb.jump": "gate", "applyOverSsh": False}, 2, False),
     ],
 )

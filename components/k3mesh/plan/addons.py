@@ -32,10 +32,13 @@ def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress:
     homes = sum(node.role != "balancer" and node.repelling_taints <= _TOLERATED_BY_DNS for node in nodes)
     # k3s's manifest already keeps CoreDNS's pods on different nodes.
     replicas = 2 + homes // _NODES_PER_DNS_POD if homes > 1 and "coredns" not in listed(flags, "disable") else 0
-    out_of_reach = not spec.admin_cidrs or any(node.role == "balancer" and node.detail("jump") for node in nodes)
+    own_charts = bool(spec.rancher or spec.hetzner_volumes)
+    behind_jump = any(node.role == "balancer" and node.detail("jump") for node in nodes)
+    # A jump host is only a hint, and whoever asks for a chart that needs the API expects to reach it.
+    out_of_reach = not spec.admin_cidrs or (behind_jump and not own_charts)
     return AddonPlan(
         over_ssh=out_of_reach if spec.apply_over_ssh is None else spec.apply_over_ssh,
-        charts=ingress is not None and ingress.controller == "traefik",
+        charts=own_charts or (ingress is not None and ingress.controller == "traefik"),
         dns_replicas=replicas,
         dns_may_lag=spec.cni == "none" or bool(spec.offline),
         reconcile=spec.reconcile,

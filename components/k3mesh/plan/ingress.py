@@ -1,8 +1,9 @@
 """Who answers on 80 and 443, and which of k3s's packaged parts must therefore be off."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from k3mesh.plan.chart_values import value_problems
 from k3mesh.plan.endpoint import Endpoint
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.forwarding import Forward, PlainCheck, chosen_nodes, pool_problems, taken_on_balancers
@@ -143,18 +144,4 @@ def _traefik_problems(wanted: IngressSpec, nodes: Sequence[Node], flags: Flags) 
         if port in taken or (lowest <= port <= highest and port not in (80, 443)):
             text = f"{port} is a NodePort or in use on nodes. Pick another; for NodePorts, set controller: own."
             yield Problem(f"ingress.{key}", text, rests_on=("ingress.controller",))
-    for cure, paths in _OWNED_VALUES_BY_CURE.items():
-        for path in dict.fromkeys(filter(None, (reached(wanted.values, path) for path in paths.split()))):
-            yield Problem(f"ingress.values.{path}", f"is owned by the plan. {cure}.")
-
-
-def reached(values: Any, path: str) -> str | None:
-    """The key that sets `path`, or wipes it out by giving one of its parents another shape."""
-    steps = path.split(".")
-    for depth, step in enumerate(steps):
-        if not isinstance(values, Mapping):
-            return ".".join(steps[:depth])
-        if step not in values:
-            return None
-        values = values[step]
-    return path
+    yield from value_problems("ingress.values", wanted.values, _OWNED_VALUES_BY_CURE)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from k3mesh.plan.chart_values import value_problems
 from k3mesh.plan.charts import Chart, chart_problems, open_nodes
 from k3mesh.plan.flags import Flags
-from k3mesh.plan.ingress import IngressPlan, reached
+from k3mesh.plan.ingress import IngressPlan
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.rancher_versions import version_cautions, version_problems
 from k3mesh.plan.record import Record
@@ -80,7 +81,7 @@ def rancher_problems(
     if rancher.tls != "letsEncrypt" and rancher.lets_encrypt:
         text = f"has no effect with tls: {rancher.tls}. Set tls: letsEncrypt, or remove it."
         yield Problem("rancher.letsEncrypt", text, rests_on=("rancher.tls",))
-    yield from _value_problems(rancher)
+    yield from value_problems("rancher.values", rancher.values, _OWNED_VALUES_BY_CURE)
 
 
 def _ingress_problems(rancher: RancherSpec, ingress: IngressPlan | None) -> Iterator[Problem]:
@@ -94,16 +95,6 @@ def _ingress_problems(rancher: RancherSpec, ingress: IngressPlan | None) -> Iter
     elif ingress.controller == "traefik" and rancher.ingress_class not in (None, "traefik"):
         text = "is for your own controller, but 80 and 443 go to Traefik. Remove it, or set ingress: own."
         yield Problem("rancher.ingressClass", text, rests_on=rests_on)
-
-
-def _value_problems(rancher: RancherSpec) -> Iterator[Problem]:
-    for cure, paths in _OWNED_VALUES_BY_CURE.items():
-        for path in filter(None, (reached(rancher.values, path) for path in paths.split())):
-            yield Problem(f"rancher.values.{path}", f"is owned by the plan. {cure}.")
-    for key in (key for key in rancher.values if "." in key):
-        outer, _, inner = key.partition(".")
-        text = f"is written as for --set, and the chart would ignore it. Nest it, like {outer}: {{{inner}: ...}}"
-        yield Problem(f"rancher.values.{key}", text)
 
 
 def rancher_cautions(spec: ClusterSpec, ingress: IngressPlan | None) -> Iterator[str]:

@@ -156,7 +156,7 @@ class ClusterSpec(Settings):
     apply_over_ssh: Boolean | None = Field(
         None,
         description="Set up Traefik and DNS over SSH, for a machine that cannot reach the API. "
-        "If left out: true without `adminCidrs`, or with a balancer behind `jump`.",
+        "If left out: true without `adminCidrs`, or with a balancer behind `jump` and no chart to install.",
     )
     rancher: RancherSetting = Field(None, description="Install Rancher. A bare hostname will do.")
     hetzner_volumes: Boolean = Field(
