@@ -29,6 +29,8 @@ SHORTHANDS = [
     {"pools.agent.taints": [{"key": "gpu", "effect": "NoExecute"}]},
     {"k3s": {"disable": "metrics-server", "kubelet_arg": ["max-pods=200"], "v": 2, "etcd-s3-timeout": "5m"}},
     {"ingress": False, "forward.db": 5432},
+    {"ingress": "unmanaged"},
+    {"rancher": False},
     {"ingress": "own", "forward.db": {"port": 5432, "pools": "agent"}},
     {"ingress": {"controller": True, "values": {"logs": {"access": {"enabled": True}}}}},
     {"registries": {"mirrors": {"docker.io": "mirror.example.com", "*": None, "ghcr.io": ["https://example.com"]}}},
@@ -53,6 +55,7 @@ MISTAKES = [
     {"k3s.kubelet-args": ["max-pods=200"]},
     {"pools.agent.k3s.node-ip": "192.0.2.31"},
     {"ingress": "nginx"},
+    {"rancher": {"hostnme": "rancher.example.com"}},
     {"forward.db": {"prot": 5432}},
     {"backups.s3": {"buckett": "mine"}},
 ]

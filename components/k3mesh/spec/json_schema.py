@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from k3mesh.spec.ingress import IngressSpec
 from k3mesh.spec.values import DNS_NAME
 
 Schema = dict[str, Any]
@@ -16,6 +17,7 @@ _STRING: Schema = {"type": "string"}
 _WORDS_FOR_BOOLEANS: Schema = {"enum": ["true", "false", "yes", "no", "on", "off", 0, 1]}
 _IPV4 = r"\d{1,3}(\.\d{1,3}){3}"
 _IP = rf"({_IPV4}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)"
+_CONTROLLERS = list(get_args(IngressSpec.model_fields["controller"].annotation))
 _EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
 _TAINT_PARTS: Schema = {
     "type": "object",
@@ -80,7 +82,7 @@ _READERS: dict[str, Callable[..., Schema]] = {
     "virtual_ip": lambda _: _like(rf"{_IP}(/[\d.]+)?"),
     "ipv4_range": lambda _: _like(rf"{_IPV4}/[\d.]+"),
     "_controller": lambda clean: either(clean, {"type": "boolean"}, _WORDS_FOR_BOOLEANS),
-    "bare_controller": lambda clean: either(clean, _READERS["_controller"]({"enum": ["traefik", "own", "none"]})),
+    "bare_controller": lambda clean: either(clean, _READERS["_controller"]({"enum": _CONTROLLERS})),
     "bare_port": lambda clean: either(clean, {"type": "integer", "minimum": 1, "maximum": 65535}),
     "_bare_endpoints": lambda clean: either(clean, _words({"type": "array", "items": _STRING}), NULL),
     "web_address": lambda _: _like("https?://.+"),
