@@ -107,23 +107,28 @@ class Operator:
         return self.backend / ".pulumi/stacks" / project / f"{self.stack_name}.json"
 
     def environment(self):
-        return {name: os.environ[name] for name in INHERITED if name in os.environ} | {
-            "PATH": f"{self.bin}:{CHECKOUT / '.venv/bin'}:{SYSTEM_PATH}",
-            "HOME": str(self.home),
-            "USER": "root",
-            "LOGNAME": "root",
-            "LANG": "C.UTF-8",
-            "TMPDIR": str(self.sandbox.folder / "tmp"),
-            "KUBECONFIG": str(self.kubeconfig),
-            "HCLOUD_ENDPOINT": HCLOUD_URL,
-            "PULUMI_BACKEND_URL": f"file://{self.backend}",
-            "PULUMI_CONFIG_PASSPHRASE": "lab",
-            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
-            "PULUMI_HOME": str(self.home / ".pulumi"),
-            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
-            "PULUMI_SKIP_UPDATE_CHECK": "true",
-            "PULUMI_STACK": self.stack_name or "",
-        }
+        inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        selected = {"PULUMI_STACK": self.stack_name} if self.stack_name else {}
+        return (
+            inherited
+            | selected
+            | {
+                "PATH": f"{self.bin}:{CHECKOUT / '.venv/bin'}:{SYSTEM_PATH}",
+                "HOME": str(self.home),
+                "USER": "root",
+                "LOGNAME": "root",
+                "LANG": "C.UTF-8",
+                "TMPDIR": str(self.sandbox.folder / "tmp"),
+                "KUBECONFIG": str(self.kubeconfig),
+                "HCLOUD_ENDPOINT": HCLOUD_URL,
+                "PULUMI_BACKEND_URL": f"file://{self.backend}",
+                "PULUMI_CONFIG_PASSPHRASE": "lab",
+                "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+                "PULUMI_HOME": str(self.home / ".pulumi"),
+                "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
+                "PULUMI_SKIP_UPDATE_CHECK": "true",
+            }
+        )
 
     def command(self, argv, cwd=None, env=None):
         """The command line and environment that run `argv` as the operator, with no process in between."""
