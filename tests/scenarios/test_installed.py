@@ -17,8 +17,6 @@ from tests.scenarios.deployment import UP
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 OWN_HOSTS = {"lb-1": "192.0.2.11", "server-1": "192.0.2.21"}
-# The lab names its stack in the environment, which would override `pulumi stack init`'s selection.
-AS_SELECTED = ("env", "--unset=PULUMI_STACK")
 AGENT = "      agent: {role: agent, hosts: {agent-1: 192.0.2.31}}\n"
 
 
@@ -37,14 +35,14 @@ class Project:
         """Run what init printed, answering its questions."""
         site.lab.operator.offer_pulumi()
         for words in (shlex.split(line) for line in self.printed if line != "pulumi install"):
-            site.pulumi(*AS_SELECTED, *(UP if words == ["pulumi", "up"] else words), cwd=self.folder, input=typed)
+            site.pulumi(*(UP if words == ["pulumi", "up"] else words), cwd=self.folder, input=typed)
 
     def up(self, site, succeeds=True):
-        return site.pulumi(*AS_SELECTED, *UP, cwd=self.folder, succeeds=succeeds)
+        return site.pulumi(*UP, cwd=self.folder, succeeds=succeeds)
 
     def forecast(self, site, status=0):
         plan = (".venv/bin/k3mesh", "plan", "--deployed", "--json")
-        done = site.lab.run(*AS_SELECTED, *plan, cwd=self.folder, check=False)
+        done = site.lab.run(*plan, cwd=self.folder, check=False)
         assert done.returncode == status, done.stderr
         return json.loads(done.stdout)
 
