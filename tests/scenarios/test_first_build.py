@@ -74,7 +74,6 @@ def test_preflight_reports_every_host_at_once_and_changes_none(site):
     for host in HOSTS:
         site.lab.sh(host, "test ! -e /var/lib/k3mesh && test ! -e /usr/bin/wg")
     site.lab.use_stack("lab")
-    web.use_the_app_example(site)
 
 
 def test_up_waits_for_a_package_lock_and_resumes_after_it_is_killed_while_founding(site):
@@ -121,6 +120,10 @@ def test_pods_run_give_logs_and_talk_across_nodes(site):
 
 
 def test_the_example_app_answers_at_the_floating_address_which_its_ingress_shows(site):
+    assert site.lab.run("curl", "-sk", f"https://{VIP}").stdout.startswith("404")
+    web.use_the_app_example(site)
+    site.up()
+    web.wait_until_it_answers(site, VIP, web.HELLO)
     assert [web.fetch(site, f"{scheme}://{VIP}", web.HELLO) for scheme in ("http", "https")] == ["hello\n"] * 2
     (ingress,) = site.get("ingresses")["items"]
     assert ingress["status"]["loadBalancer"]["ingress"] == [{"ip": VIP}]
