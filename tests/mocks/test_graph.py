@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pulumi
+import pulumi_kubernetes as k8s
 import pytest
 from pulumi_command import local
 
@@ -192,3 +193,18 @@ def test_a_host_may_be_another_resources_output():
 def test_an_output_is_checked_once_it_is_known(address, words):
     with pytest.raises(pulumi.RunError, match=words):
         run(with_foreign_vm(address))
+
+
+def test_providers_wait_for_verify_but_take_no_input_from_a_phase_that_is_replaced():
+    def program():
+        k8s.core.v1.Namespace("mine", opts=Cluster("k3mesh", SEGMENT).resource_options)
+
+    done = run(program)
+    replaced = {phase.request.name for phase in done.phases.values() if phase.request.deleteBeforeReplace}
+    for provider in (done.resource("k3mesh-addons"), done.resource("k3mesh-kubernetes")):
+        fed_by = {name_in(urn) for listed in provider.request.propertyDependencies.values() for urn in listed.urns}
+        assert "k3mesh-servers-credentials" in fed_by
+        assert not fed_by & replaced
+        assert "k3mesh-verify" in done.waits_for(provider)
+        assert provider.visible_inputs["kubeconfig"] != KUBECONFIG
+    assert name_in(done.resource("mine").request.deletedWith) == "k3mesh"

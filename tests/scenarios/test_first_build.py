@@ -319,6 +319,8 @@ def test_a_virtual_mac_carries_the_vip_through_a_router_that_ignores_gratuitous_
     assert not fail_over()
     with site.edit() as cluster:
         cluster["endpoint"]["virtualMac"] = "true"
+    # This run starts with the API out of reach, and has Kubernetes objects to change once it has mended that.
+    site.reconcile()
     site.up()
     for balancer in set(BALANCERS) - {site.holder(vip, *BALANCERS)}:
         site.wait_until_standing_by(balancer)

@@ -15,28 +15,30 @@ from k3mesh.render.packaged import COREDNS, Manifest, coredns_patch
 from k3mesh.resources import phase
 
 
-def provider(name: str, parent: Resource, kubeconfig: Output[str], **settings: Any) -> k8s.Provider:
-    """With a constant identifier, no new address or certificate replaces it or anything that uses it."""
-    options = ResourceOptions(parent=parent)
-    return k8s.Provider(name, kubeconfig=kubeconfig, cluster_identifier=name, opts=options, **settings)
-
-
 @dataclass(frozen=True)
 class Addons:
     name: str
     cluster: Resource
     plan: AddonPlan
     kubeconfig: Output[str]
+    """Straight from the servers, and so with no dependency on `verified`."""
     job: Output[K3sJob]
     """For phases that ask the API through a server."""
     verified: phase.Phase[Any]
 
+    def provider(self, role: str, **settings: Any) -> k8s.Provider:
+        """With a constant identifier, no new address or certificate replaces it or anything that uses it.
+
+        It waits for `verified` by an option and not by an input. With an input, the engine would configure it before
+        the first phase runs, and a run that repairs the API would go on believing that it is down.
+        """
+        name, options = f"{self.name}-{role}", ResourceOptions(parent=self.cluster, depends_on=[self.verified.command])
+        return k8s.Provider(name, kubeconfig=self.kubeconfig, cluster_identifier=name, opts=options, **settings)
+
     @cached_property
     def options(self) -> ResourceOptions:
         """Not the users' provider: ours forgets its objects if a refresh finds the API down, and adopts them again."""
-        ours = provider(
-            f"{self.name}-addons", self.cluster, self.kubeconfig, delete_unreachable=True, upsert_existing_objects=True
-        )
+        ours = self.provider("addons", delete_unreachable=True, upsert_existing_objects=True)
         return ResourceOptions(provider=ours, deleted_with=self.cluster)
 
     def custom_resource(

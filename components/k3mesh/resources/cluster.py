@@ -18,7 +18,7 @@ from k3mesh.phases.verify import Verified
 from k3mesh.plan import Plan, Provisioned, build_plan, plan_settings
 from k3mesh.plan.ingress import IngressPlan
 from k3mesh.resources import phase
-from k3mesh.resources.addons import Addons, provider
+from k3mesh.resources.addons import Addons
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
 from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
@@ -115,14 +115,13 @@ class Cluster(pulumi.ComponentResource):
         self.sans = plan.apply(lambda plan: plan.endpoint.sans)
         self.floating_ip = plan.apply(lambda plan: plan.endpoint.address)
         self.nodes = plan.apply(_node_table)
+        kubeconfig: Output[str] = Output.secret(servers.admin.apply(lambda admin: admin.kubeconfig))
         # Whatever uses it waits until the cluster is known to work.
-        self.kubeconfig = Output.secret(
-            Output.all(servers.admin, verified.command.urn).apply(lambda both: both[0].kubeconfig)
-        )
+        self.kubeconfig = Output.secret(Output.all(kubeconfig, verified.command.urn).apply(lambda both: both[0]))
         self.server_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("server")))
         self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
 
-        addons = Addons(name, self, outline.addons, self.kubeconfig, job.apply(_through_servers), verified)
+        addons = self._addons = Addons(name, self, outline.addons, kubeconfig, job.apply(_through_servers), verified)
         addons.spread_dns()
         self.ingress = None
         if outline.ingress:
@@ -148,7 +147,7 @@ class Cluster(pulumi.ComponentResource):
     @cached_property
     def provider(self) -> k8s.Provider:
         """A Kubernetes provider for your own resources. Prefer `resource_options`, which carries it."""
-        return provider(f"{self._prefix}-kubernetes", self, self.kubeconfig)
+        return self._addons.provider("kubernetes")
 
     @property
     def resource_options(self) -> ResourceOptions:
