@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import release, services
+from . import pod_rules, release, services
 from .k3s import DATA, NODE_PASSWORD
 from .mesh import PRIVATE_KEY
 from .system import STATE, HostError, exclusive, load, read, run
@@ -76,12 +76,7 @@ def _unmount_pods() -> None:
 def _remove_pod_network() -> None:
     for link in ("cni0", "flannel.1"):
         run("ip", "link", "delete", link, check=False)
-    search = f"{os.environ['PATH']}:{DATA}/data/current/bin/aux"
-    save, restore = (shutil.which(f"iptables-{verb}", path=search) for verb in ("save", "restore"))
-    if not save or not restore:
-        raise HostError("k3s's iptables rules stay until the next reboot")
-    rules = run(save).stdout.splitlines(keepends=True)
-    run(restore, stdin="".join(rule for rule in rules if not re.search("KUBE-|CNI-|FLANNEL|flanneld", rule)))
+    pod_rules.remove()
 
 
 def _remove_k3s(kept: Path) -> None:
