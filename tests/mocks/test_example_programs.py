@@ -19,9 +19,8 @@ def test_k0s_gets_its_three_ports_and_a_k0sctl_file_that_matches(mock_up):
     for balancer in map(stack.node, ("lb-1", "lb-2")):
         haproxy = balancer.files["/etc/k3mesh/haproxy.cfg"]
         assert re.findall(r"bind 0.0.0.0:(\d+)", haproxy) == list(map(str, ports))
-        assert re.findall(r"^ +server \S+ (\S+)", haproxy, re.M) == [
-            f"{ip}:{port}" for port in ports for ip in controllers
-        ]
+        backends = set(re.findall(r"^ +server \S+ (\S+)", haproxy, re.M))
+        assert backends == {f"{ip}:{port}" for port in ports for ip in controllers}
         assert f"{k0s['api']['externalAddress']}/32" in balancer.files["/etc/k3mesh/keepalived.conf"]
     assert k0s["api"]["externalAddress"] in k0s["api"]["sans"]
 

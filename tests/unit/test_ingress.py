@@ -24,7 +24,7 @@ def planned(changes):
 
 
 def backends(plan, frontend):
-    section = haproxy(plan.balancers, {}).files[0].content.partition(f"backend {frontend}_ready\n    timeout")[2]
+    section = haproxy(plan.balancers, {}).files[0].content.partition(f"\nbackend {frontend}_ready\n")[2]
     return dict(re.findall(r"server (\S+) (10\.44\S+)", section.partition("\n\n")[0]))
 
 

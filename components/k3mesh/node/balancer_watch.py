@@ -59,6 +59,7 @@ def worth_yielding(found: dict[str, dict[str, bool]], serving_urls: list[str]) -
 def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
     written = None
     while True:
+        due = time.monotonic() + _CHECK_SECONDS
         found = backends(settings["socket"])
         unfit = health.unfit_after(None if found is None else found.get(settings["backend"], {}))
         unfit = unfit and (found is None or worth_yielding(found, settings["serving_urls"]))
@@ -69,7 +70,7 @@ def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
             print("unfit to hold the address" if unfit else "fit to hold the address")
             Path(settings["unfit_flag"]).write_text(f"{int(unfit)}\n")
             written = unfit
-        time.sleep(_CHECK_SECONDS)
+        time.sleep(max(0, due - time.monotonic()))
 
 
 def _keep_addresses(addresses: list[str]) -> None:

@@ -21,14 +21,23 @@ def holds(address: str | None) -> bool:
         return bool(probe.getsockname()[0] == address)
 
 
+def ask(path: str, command: str) -> list[str]:
+    with socket.socket(socket.AF_UNIX) as stats:
+        stats.settimeout(1)
+        stats.connect(path)
+        stats.sendall(f"{command}\n".encode())
+        return list(stats.makefile())
+
+
+def statistics(path: str) -> list[dict[str, str]]:
+    """A row for each server of each backend."""
+    return list(csv.DictReader(ask(path, "show stat -1 4 -1")))
+
+
 def backends(path: str) -> dict[str, dict[str, bool]] | None:
     """Whether each server of each backend is up, or None if HAProxy does not answer."""
     try:
-        with socket.socket(socket.AF_UNIX) as stats:
-            stats.settimeout(1)
-            stats.connect(path)
-            stats.sendall(b"show stat -1 4 -1\n")
-            rows = list(csv.DictReader(stats.makefile()))
+        rows = statistics(path)
     except OSError:
         return None
     found: dict[str, dict[str, bool]] = {}

@@ -7,9 +7,12 @@ from k3mesh.plan.addresses import election_token
 from k3mesh.plan.forwarding import Forward, PlainCheck
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.plan.mesh import MeshPlan
-from k3mesh.plan.nodes import Provisioned
+from k3mesh.plan.nodes import Node, Provisioned
 from k3mesh.plan.record import Record, digest
+from k3mesh.plan.timers import connect_ms
 from k3mesh.spec import ClusterSpec
+
+API = "api"
 
 
 class Frontend(Record):
@@ -27,6 +30,8 @@ class Frontend(Record):
     plain_check: PlainCheck | None = None
     """Used where there is no `quick_check`. With neither, a backend is up if it accepts a connection."""
     proxy_protocol: bool = False
+    connect_ms: int = 2000
+    """How long a connection waits for one backend before it tries the next."""
 
     @property
     def group(self) -> str:
@@ -69,7 +74,11 @@ class BalancerPlan(Record):
 
 
 def plan_balancers(
-    spec: ClusterSpec, mesh: MeshPlan, provisioned: Provisioned | None, forwards: Sequence[Forward]
+    spec: ClusterSpec,
+    nodes: Sequence[Node],
+    mesh: MeshPlan,
+    provisioned: Provisioned | None,
+    forwards: Sequence[Forward],
 ) -> BalancerPlan:
     def mesh_addresses_of(role: str) -> dict[str, str]:
         return {name: member.mesh_address for name, member in mesh.members.items() if member.role == role}
@@ -84,7 +93,7 @@ def plan_balancers(
             election_token=election_token(mesh.cidr),
         )
     api = Frontend(
-        name="api",
+        name=API,
         port=endpoint.port,
         backend_role="server",
         backend_port=API_PORT,
@@ -92,6 +101,7 @@ def plan_balancers(
         # An etcd election fails plain /readyz on every server at once.
         quick_check="/readyz?exclude=etcd&exclude=etcd-readiness",
         thorough_check="/readyz",
+        connect_ms=connect_ms(nodes, mesh_addresses_of("server"), endpoint.vip),
     )
     others = (
         Frontend(
@@ -101,6 +111,7 @@ def plan_balancers(
             backends={name: mesh.members[name].mesh_address for name in forward.nodes},
             plain_check=forward.check,
             proxy_protocol=forward.proxy_protocol,
+            connect_ms=connect_ms(nodes, forward.nodes, endpoint.vip),
         )
         for forward in forwards
     )

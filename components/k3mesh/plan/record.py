@@ -6,7 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    # Each phase is a process of its own, and uses few of these.
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     def to_json(self) -> str:
         # Leaving defaults out keeps the state small, and a new optional field from causing a diff.

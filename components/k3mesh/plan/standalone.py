@@ -15,6 +15,7 @@ from k3mesh.plan.nodes import Node, expand
 from k3mesh.plan.paths import Paths
 from k3mesh.plan.profiles import collapsed
 from k3mesh.plan.standalone_checks import inner_ranges, mesh_problems
+from k3mesh.plan.timers import connect_ms
 from k3mesh.spec import ClusterSpec, Pool, Refusal
 from k3mesh.spec.mesh import Listener, MeshSpec
 from k3mesh.spec.problems import abridge
@@ -73,7 +74,10 @@ def plan_standalone(spec: MeshSpec) -> StandalonePlan:
     pair = BalancerPlan(
         role=BALANCER,
         balancers={node.name: addresses[node.name] for node in balancers},
-        frontends=tuple(_frontend(name, listener, addresses) for name, listener in spec.ports.items()),
+        frontends=tuple(
+            _frontend(name, listener, addresses, connect_ms(nodes, listener.backends, vip))
+            for name, listener in spec.ports.items()
+        ),
         router_id=spec.endpoint.router_id or int(ip_interface(vip).ip) % 255 + 1,
         failover=SharedSegment(vip=vip, interface=spec.endpoint.interface, virtual_mac=spec.endpoint.virtual_mac),
         reconcile=spec.reconcile,
@@ -129,7 +133,7 @@ def _profiles(spec: MeshSpec, members: dict[str, Member], own_cidrs: list[str]) 
     return profiles
 
 
-def _frontend(name: str, listener: Listener, addresses: dict[str, str]) -> Frontend:
+def _frontend(name: str, listener: Listener, addresses: dict[str, str], patience: int) -> Frontend:
     return Frontend(
         name=name,
         port=listener.port,
@@ -139,4 +143,5 @@ def _frontend(name: str, listener: Listener, addresses: dict[str, str]) -> Front
         thorough_check=listener.thorough_check or listener.https_check,
         plain_check=PlainCheck(port=listener.backend_port, path=listener.http_check) if listener.http_check else None,
         proxy_protocol=listener.proxy_protocol,
+        connect_ms=patience,
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from k3mesh.plan.balancers import BalancerPlan, Frontend
 from k3mesh.plan.forwarding import METRICS_PORT
+from k3mesh.render.backends import backends
 from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, unit_file
 
 UNIT = "k3mesh-haproxy.service"
@@ -41,13 +42,17 @@ _PREAMBLE = f"""\
 global
     user haproxy
     group haproxy
-    log /dev/log daemon notice
+    log /dev/log daemon notice warning
     stats socket {SOCKET} mode 600 level admin expose-fd listeners
 
 defaults
     mode tcp
     log global
     option tcpka
+    # Ends a silent session with a dead host, which after a reload no check does.
+    srvtcpka-idle 15s
+    srvtcpka-intvl 5s
+    srvtcpka-cnt 6
     # It also bounds a check's TLS handshake, and a busy server that fails its check loses its sessions.
     timeout connect 2s
     # Watches, exec and agents' tunnels are silent for long.
@@ -63,71 +68,25 @@ defaults
 
 def haproxy(plan: BalancerPlan, departing: Mapping[str, Mapping[str, str]]) -> Service:
     """`departing` holds mesh addresses by each frontend's `group` and name."""
-    lines = [
-        line
-        for frontend in plan.frontends
-        for line in _frontend(frontend, {**departing.get(frontend.group, {}), **frontend.backends}, plan.ipv6)
-    ]
+    lines: list[str] = []
+    checkers: dict[object, str] = {}
+    for frontend in plan.frontends:
+        addresses = {**departing.get(frontend.group, {}), **frontend.backends}
+        checks = (frontend.plain_check or frontend.name, frozenset(addresses.items()))
+        lines += [*_frontend(frontend, plan.ipv6), *backends(frontend, addresses, checkers.get(checks))]
+        checkers.setdefault(checks, frontend.name)
     text = HEADER + _PREAMBLE + "\n".join((*lines, *_metrics(plan))) + "\n"
     config = File(path=CONFIG, content=text, effect="reload", check=("haproxy", "-c", "-f"))
     return Service(unit=UNIT, files=(config, unit_file(UNIT, _UNIT)))
 
 
-def _frontend(frontend: Frontend, backends: Mapping[str, str], ipv6: bool) -> Iterator[str]:
-    servers = [f"    server {server} {address}:{frontend.backend_port}" for server, address in sorted(backends.items())]
-
+def _frontend(frontend: Frontend, ipv6: bool) -> Iterator[str]:
     yield f"\nfrontend {frontend.name}"
     yield f"    bind 0.0.0.0:{frontend.port}"
     if ipv6:
         yield f"    bind [::]:{frontend.port} v6only"
-    if frontend.quick_check and frontend.thorough_check:
-        yield from _twice_checked(frontend.name, frontend.quick_check, frontend.thorough_check, backends, servers)
-    else:
-        yield from _once_checked(frontend, servers)
-
-
-def _once_checked(frontend: Frontend, servers: list[str]) -> Iterator[str]:
-    yield f"    maxconn {_CONNECTIONS_PER_FORWARD}"
-    yield f"    default_backend {frontend.name}_ready"
-
-    yield f"\nbackend {frontend.name}_ready"
-    yield "    timeout check 3s"
-    if check := frontend.plain_check:
-        yield from _http_check(check.path)
-        yield f"    default-server port {check.port}"
-    if frontend.proxy_protocol:
-        yield "    default-server send-proxy-v2"
-    yield "    # It rises slowly, since an ingress listens a moment before it knows its routes."
-    yield "    default-server check inter 2s fastinter 700ms downinter 1s fall 2 rise 4"
-    yield "    # One that fails its check may be finishing its requests, so its sessions are left alone."
-    yield "    default-server observe layer4 error-limit 3 on-error mark-down"
-    yield from servers
-
-
-def _twice_checked(
-    name: str, quick: str, thorough: str, backends: Mapping[str, str], servers: list[str]
-) -> Iterator[str]:
-    yield f"    use_backend {name}_ready if {{ nbsrv({name}_ready) gt 0 }}"
-    yield f"    default_backend {name}_any"
-
-    yield f"\nbackend {name}_ready"
-    yield from _check(quick, "timeout check 3s", "inter 2s fastinter 500ms downinter 500ms fall 3")
-    yield "    default-server observe layer4 error-limit 3 on-error mark-down on-marked-down shutdown-sessions"
-    yield "    # While one passes only the quick check, steer to one that passes both, if there is any."
-    for server in sorted(backends):
-        half_ready = f"{{ srv_is_up({name}_ready/{server}) }} !{{ srv_is_up({name}_thorough/{server}) }}"
-        yield f"    tcp-request content set-var(txn.steer) bool(true) if {half_ready}"
-    for server in sorted(backends):
-        yield f"    use-server {server} if {{ var(txn.steer) -m found }} {{ srv_is_up({name}_thorough/{server}) }}"
-    yield from servers
-
-    yield f"\nbackend {name}_thorough"
-    yield from _check(thorough, "timeout check 5s", "inter 4s fastinter 1s downinter 1s fall 3")
-    yield from servers
-
-    yield "\n# When none is ready: whichever accepts a connection."
-    yield f"backend {name}_any"
-    yield from servers
+    if not frontend.quick_check:
+        yield f"    maxconn {_CONNECTIONS_PER_FORWARD}"
 
 
 def _metrics(plan: BalancerPlan) -> Iterator[str]:
@@ -139,16 +98,3 @@ def _metrics(plan: BalancerPlan) -> Iterator[str]:
     yield f"    monitor-uri {SERVING_PATH}"
     yield f"    monitor fail if {{ nbsrv({plan.frontends[0].name}_ready) eq 0 }}"
     yield "    http-request use-service prometheus-exporter if { path /metrics }"
-
-
-def _http_check(path: str) -> Iterator[str]:
-    yield "    option httpchk"
-    yield f"    http-check send meth GET uri {path} ver HTTP/1.1 hdr Host localhost"
-    yield "    http-check expect status 200"
-
-
-def _check(path: str, timeout: str, timing: str) -> Iterator[str]:
-    yield from _http_check(path)
-    yield f"    {timeout}"
-    # The mesh has already authenticated the backend.
-    yield f"    default-server check check-ssl verify none rise 1 {timing}"

@@ -63,7 +63,7 @@ def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
         # A host route keeps the holder from using the VIP as its own source address.
         address = f"{vip.ip}/{vip.max_prefixlen}" if link.holds_shared_subnet else str(vip)
         lines += ["use_vmac", "vmac_xmit_base"] if failover.virtual_mac else []
-        lines += ["advert_int 0.1", "garp_master_refresh 10"]
+        lines += ["advert_int 0.09", "garp_master_refresh 10"]
     else:
         address = f"{failover.election_token}/32"
         lines += ["advert_int 0.2"]
@@ -73,6 +73,8 @@ def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
     vrrp_version 3
     # Time to hear a holder that is already there.
     vrrp_startup_delay 2
+    # A busy holder must not be late with its adverts.
+    vrrp_priority -20
 }}
 
 track_file haproxy_down {{
@@ -90,7 +92,8 @@ track_file unfit {{
 vrrp_instance k3mesh {{
     state BACKUP
     nopreempt
-    priority 100
+    # The same for all. The higher it is, the sooner after three silent adverts a standby takes over.
+    priority 200
     interface {link.name}
     virtual_router_id {plan.router_id}{settings}
     virtual_ipaddress {{
