@@ -56,8 +56,9 @@ def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> 
     try:
         if in_ingress:
             traefik.withdraw(kube, name)
-        _power_cycle(control_plane.fleet, name)
-        control_plane.installer.await_healthy(name, kube)
+        with control_plane.aside(survey, name):
+            _power_cycle(control_plane.fleet, name)
+            control_plane.installer.await_healthy(name, kube)
     finally:
         if in_ingress:
             traefik.reinstate(kube, name)

@@ -40,7 +40,7 @@ def converge(installer: Installer, *, restart_all: bool = False) -> None:
     fleet.each(ailing, lambda name: installer.restart(name, kube, force=name in due))
     fleet.each(new, lambda name: installer.join(name, kube, servers))
     for batch in batches([name for name in serving if name in due], plan.max_unavailable):
-        fleet.each(batch, lambda name: installer.restart(name, kube, force=True))
+        fleet.each(batch, lambda name: installer.roll(name, kube))
     # What is left to write restarts nothing: the join URL, the token and taints.
     fleet.each(
         [name for name in serving if name not in due], lambda name: installer.apply(name, installer.joining(name))

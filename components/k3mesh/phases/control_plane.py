@@ -1,5 +1,8 @@
 """The live servers, planned and departing: survey them, and take one out of etcd."""
 
+from contextlib import AbstractContextManager, nullcontext
+
+from k3mesh.phases.aside import set_aside
 from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.installer import Installer, observe
 from k3mesh.phases.jobs import K3sJob
@@ -17,7 +20,7 @@ _REMOVAL_SECONDS = 90
 
 class ControlPlane:
     def __init__(self, fleet: Fleet, job: K3sJob, roster: Roster) -> None:
-        self.fleet = fleet
+        self.fleet, self._roster = fleet, roster
         self.installer = Installer(fleet, job)
         self._planned = job.k3s.named("server")
         self._addresses = {name: job.k3s.nodes[name].mesh_address for name in self._planned}
@@ -55,6 +58,11 @@ class ControlPlane:
         """Through the ready servers other than the one about to be changed, unless it is the only one."""
         ready = sorted(survey.ready, key=lambda name: name not in survey.planned)
         return Kube(self.fleet, [name for name in ready if name != avoiding] or ready)
+
+    def aside(self, survey: Survey, name: str) -> AbstractContextManager[None]:
+        """Meanwhile the balancers prefer the other servers."""
+        worth_it = name in survey.ready and len(survey.ready) > 1
+        return set_aside(self.fleet, self._roster, name) if worth_it else nullcontext()
 
     def remove(self, survey: Survey, name: str) -> None:
         """The caller has checked the quorum. A live member leaves before it stops, or two would become none."""

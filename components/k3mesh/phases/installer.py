@@ -8,6 +8,7 @@ from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.joining import join_url_fault, require_servers, working_join_url
 from k3mesh.phases.kube import Kube, is_up
 from k3mesh.phases.observed import Observed
+from k3mesh.phases.ready_pods import until_pods_are_back
 from k3mesh.phases.report import HostFailure, progress, wait_for
 from k3mesh.phases.transfer import Releases
 from k3mesh.plan.flags import Flags
@@ -72,6 +73,11 @@ class Installer:
         progress(name, f"restarting with {self.plan.version}" if force else "checking on k3s")
         self.apply(name, self.joining(name), restart=force)
         self.await_healthy(name, kube)
+
+    def roll(self, name: str, kube: Kube) -> None:
+        """Restart a node that is serving."""
+        with until_pods_are_back(kube, name):
+            self.restart(name, kube, force=True)
 
     def await_healthy(self, name: str, kube: Kube) -> None:
         node = self.plan.nodes[name]

@@ -17,9 +17,9 @@ from k3mesh.spec.problems import abridge
 
 def run(job: ClusterJob) -> Outcome:
     with Fleet(job.access) as fleet:
+        before = read_roster(fleet)
         if not job.k3s.runs_service_lb:
             service_lb.sweep(Kube(fleet, job.online("server")))
-        before = read_roster(fleet)
         roster = before.settled(job.mesh)
         staying = {name: entry for name, entry in roster.entries.items() if name in job.mesh.members}
         departing = {name: entry.member.role for name, entry in roster.entries.items() if name not in staying}
@@ -63,7 +63,8 @@ def _retire_nodes(fleet: Fleet, job: ClusterJob, roster: Roster, roles: dict[str
         empty(name)
         survey = servers.survey()
         refuse_unsafe_removal(survey, name)
-        servers.remove(survey, name)
+        with servers.aside(survey, name):
+            servers.remove(survey, name)
         progress(name, "has left the cluster")
 
 

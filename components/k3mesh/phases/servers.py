@@ -61,7 +61,8 @@ def _take(servers: ControlPlane, survey: Survey, step: Step) -> list[str]:
             seen = survey.seen[name]
             installer.restart(name, kube, force=seen.stale or (seen.active and not seen.ready))
         case Action.UPDATE:
-            installer.restart(name, kube, force=True)
+            with servers.aside(survey, name):
+                installer.roll(name, kube)
         case Action.JOIN:
             installer.join(name, kube, {server: survey.addresses[server] for server in survey.ready})
     return []
