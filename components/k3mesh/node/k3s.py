@@ -48,9 +48,8 @@ def apply(service: Service, version: str, images: bool, restart: bool, wake: boo
     unit = service["unit"]
     with exclusive():
         store("marker", runs_k3s=True)
-        owed = services.install_files(
-            service, "restart" if restart or not release.is_current(version, images) else None
-        )
+        at_least = "restart" if restart or not release.is_current(version, images) else None
+        (owed,) = services.install_files([(service, at_least)])
         if owed:
             store("k3s", unconfirmed=True)
             release.switch(version, images)

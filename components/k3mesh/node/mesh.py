@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import facts, logins, packages
+from . import facts, logins, packages, tunnel_watch
 from .services import Service, converge_locked
 from .system import HostError, exclusive, load, read, run, store, write
 
@@ -37,15 +37,15 @@ def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: in
     for file in tunnel["files"]:
         file["content"] = file["content"].replace(placeholder, PRIVATE_KEY.read_text().strip())
     with exclusive():
-        done = {
-            "firewall": converge_locked(firewall),
-            # A dead wireguard-go takes the interface with it and leaves the unit active.
-            "tunnel": converge_locked(tunnel, None if os.path.exists(f"/sys/class/net/{link}") else "restart"),
-            "tunnel watch": converge_locked(watch),
-        }
+        # A dead wireguard-go takes the interface with it and leaves the unit active.
+        revival = None if os.path.exists(f"/sys/class/net/{link}") else "restart"
+        done = converge_locked([(firewall, None), (tunnel, revival), (watch, None)])
         if (read(f"/sys/class/net/{link}/mtu") or "").strip() != str(mtu):
             run("ip", "link", "set", link, "mtu", str(mtu))
-    return [name for name, action in done.items() if action]
+    if done[1] == "restart":
+        # Now, before the peers call too: two handshakes that cross both fail, and the next try is 5 s later.
+        tunnel_watch.greet(link, everyone=True)
+    return [name for name, action in zip(("firewall", "tunnel", "tunnel watch"), done, strict=True) if action]
 
 
 def read_roster(owner: str) -> dict[str, Any] | None:

@@ -7,6 +7,8 @@ from typing import Any
 from .system import STATE, HostError, exclusive, load, read, run, store, tail, write
 
 Service = dict[str, Any]
+Wanted = list[tuple[Service, str | None]]
+"""Services in the order of starting, each with the least effect that it gets."""
 UNIT_FOLDER = "/etc/systemd/system/"
 _EFFECTS = (None, "reload", "restart")
 
@@ -37,7 +39,7 @@ def _check(file: dict[str, Any]) -> None:
         raise HostError(f"{file['check'][0]} refused the new {file['path']}:\n{tail(verdict.stderr + verdict.stdout)}")
 
 
-def install_files(service: Service, at_least: str | None = None) -> str | None:
+def _write_files(service: Service, at_least: str | None) -> str | None:
     """Write what differs and return the effect that is owed, which is on disk before any file is."""
     unit, changed = service["unit"], [file for file in service["files"] if _differs(file)]
     for file in changed:
@@ -50,17 +52,26 @@ def install_files(service: Service, at_least: str | None = None) -> str | None:
     store(unit, paths=[file["path"] for file in service["files"]])
     for file in changed:
         write(file["path"], file["content"], file["mode"])
-    state = status(unit)
-    if state["NeedDaemonReload"] == "yes" or any(file["path"].startswith(UNIT_FOLDER) for file in changed):
-        run("systemctl", "daemon-reload")
-    if state["UnitFileState"] != "enabled" or owed == "restart":
-        run("systemctl", "enable", unit)
     return owed
 
 
-def converge_locked(service: Service, at_least: str | None = None) -> str | None:
+def install_files(wanted: Wanted) -> list[str | None]:
+    """Returns what each service is owed. Reloading systemd is slow, so it is done once for all."""
+    new_unit = any(
+        file["path"].startswith(UNIT_FOLDER) and _differs(file) for one, _ in wanted for file in one["files"]
+    )
+    owed = {service["unit"]: _write_files(service, at_least) for service, at_least in wanted}
+    states = {unit: status(unit) for unit in owed}
+    to_enable = [unit for unit in owed if states[unit]["UnitFileState"] != "enabled" or owed[unit] == "restart"]
+    if to_enable:
+        run("systemctl", "enable", "--no-reload", *to_enable)
+    if to_enable or new_unit or any(state["NeedDaemonReload"] == "yes" for state in states.values()):
+        run("systemctl", "daemon-reload")
+    return list(owed.values())
+
+
+def _activate(service: Service, action: str | None) -> str | None:
     unit = service["unit"]
-    action = install_files(service, at_least)
     if status(unit)["ActiveState"] != "active":
         action = "restart"
     if command := action or ("reload" if service["always_reload"] else None):
@@ -70,10 +81,16 @@ def converge_locked(service: Service, at_least: str | None = None) -> str | None
     return action
 
 
+def converge_locked(wanted: Wanted) -> list[str | None]:
+    """Returns what was done to each service."""
+    return [_activate(service, owed) for (service, _), owed in zip(wanted, install_files(wanted), strict=True)]
+
+
 def converge(services: list[Service]) -> list[str]:
     """Returns what was done, in words."""
     with exclusive():
-        return [f"{action} {service['unit']}" for service in services if (action := converge_locked(service))]
+        done = converge_locked([(service, None) for service in services])
+    return [f"{action} {service['unit']}" for service, action in zip(services, done, strict=True) if action]
 
 
 def remove_locked(unit: str) -> None:

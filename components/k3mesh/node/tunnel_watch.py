@@ -27,7 +27,7 @@ def _show(link: str, what: str) -> dict[str, list[str]]:
     return {key: values for key, *values in map(str.split, lines)}
 
 
-def _greet(link: str, everyone: bool) -> None:
+def greet(link: str, everyone: bool) -> None:
     cannot_call_us = {key for key, (seconds,) in _show(link, "persistent-keepalive").items() if seconds != "off"}
     if not everyone and not cannot_call_us:
         return
@@ -46,7 +46,7 @@ def watch(link: str) -> None:
             subprocess.run(["systemctl", "restart", "--no-block", f"wg-quick@{link}.service"], check=True)
             return
         if second % _GREET_EVERY == 0:
-            _greet(link, everyone=second == 0)
+            greet(link, everyone=second == 0)
         time.sleep(1)
 
 

@@ -1,11 +1,13 @@
 """`python -m k3mesh.phases NAME`: a job on stdin, progress on stderr, the outcome on stdout."""
 
+import gc
 import importlib
 import signal
 import sys
 import typing
 
 from k3mesh.phases.report import Failure
+from k3mesh.phases.trace import traced
 
 
 def main(name: str) -> int:
@@ -13,8 +15,11 @@ def main(name: str) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped. The next pulumi up resumes."))
     phase = importlib.import_module(f"k3mesh.phases.{name}").run
     job = typing.get_type_hints(phase)["job"].model_validate_json(sys.stdin.read())
+    # What is loaded stays to the end, so the collector need not look at it again.
+    gc.freeze()
     try:
-        print(phase(job).to_json())
+        with traced(name):
+            print(phase(job).to_json())
     except Failure as failure:
         print(f"\nThe {name} phase failed. {job.without_secrets(str(failure))}", file=sys.stderr)
         return 1

@@ -14,6 +14,7 @@ from k3mesh.phases.jobs import Access
 from k3mesh.phases.report import Failure, HostFailure
 from k3mesh.phases.session import Fault, Session, SessionError
 from k3mesh.phases.ssh import Ssh
+from k3mesh.phases.trace import traced
 from k3mesh.plan.mesh import Login
 
 T = TypeVar("T")
@@ -102,7 +103,7 @@ class Fleet:
         return True
 
     def call(self, name: str, verb: str, /, *, within: float = 180, **arguments: Any) -> Any:
-        with self._locks[name]:
+        with self._locks[name], traced(verb, name):
             if self._closed:
                 raise Failure("Interrupted.")
             if name in self._unreachable:

@@ -48,6 +48,8 @@ def _entry_point(host_port: int, trusted: tuple[str, ...]) -> dict[str, Any]:
 def _pod_values(ingress: IngressPlan, version: str) -> dict[str, Any]:
     values: dict[str, Any] = {
         "deployment": {"kind": "DaemonSet", "minReadySeconds": 3},
+        # With the chart's own 10 s, every new node and every step of a rollout would wait that long.
+        "readinessProbe": {"periodSeconds": 1, "failureThreshold": 10},
         "nodeSelector": {LABEL: "true"},
         "tolerations": [{"operator": "Exists"}],
         "ports": {

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import pulumi_kubernetes as k8s
-from pulumi import Input, Output, Resource, ResourceOptions
+from pulumi import CustomResource, Input, Output, Resource, ResourceOptions
 
 from k3mesh.phases.jobs import K3sJob, PackagedJob
 from k3mesh.phases.report import Outcome
@@ -80,6 +80,8 @@ class Addons:
         def directly() -> Resource:
             # Retained, so that dropping it never needs the API.
             options = self.options.merge(ResourceOptions(parent=self.cluster, retain_on_delete=True))
-            return k8s.apps.v1.DeploymentPatch(name, **patch, opts=options)
+            # By its token: the SDK's class loads all of Kubernetes's types, which takes half a second of every run.
+            inputs = {"apiVersion": "apps/v1", "kind": "Deployment", **patch}
+            return CustomResource("kubernetes:apps/v1:DeploymentPatch", name, inputs, options)
 
         self.adjust(self.cluster, name, COREDNS, patch, directly)

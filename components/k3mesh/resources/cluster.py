@@ -22,7 +22,7 @@ from k3mesh.resources.addons import Addons
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
 from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
-from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli
+from k3mesh.resources.engine import hasten_shutdown, hush_shutdown, refuse, require_safe_cli
 from k3mesh.resources.ingress import Ingress, IngressArgs
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
@@ -59,6 +59,7 @@ class Cluster(pulumi.ComponentResource):
     ) -> None:
         require_safe_cli()
         hush_shutdown()
+        hasten_shutdown()
         credentials = credentials or Credentials()
         outline = _outline(spec, credentials)
         super().__init__("k3mesh:index:Cluster", name, None, opts)

@@ -1,5 +1,7 @@
 """What k3mesh needs of the Pulumi engine."""
 
+import atexit
+import gc
 import sys
 from types import TracebackType
 from typing import NoReturn
@@ -33,6 +35,12 @@ def hush_shutdown() -> None:
 
     if not is_mocked():
         sys.excepthook = unless_interrupted
+
+
+def hasten_shutdown() -> None:
+    """The engine waits for the program to end, and Python's last sweep of the SDKs' objects is slow."""
+    if not is_mocked():
+        atexit.register(gc.freeze)
 
 
 def refuse(reason: object) -> NoReturn:
