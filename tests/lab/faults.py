@@ -18,18 +18,25 @@ class Faults:
 
     def limit_mtu(self, name, mtu):
         """Silently drop larger packets to and from a host; None ends it. TCP passes, as where routers clamp its MSS."""
-        port = self.lab.host(name).links[0].port
-        rules = f"table netdev mtu_{port}\ndelete table netdev mtu_{port}\n"
-        if mtu is not None:
-            # IPv6's length leaves out its 40-byte header.
-            drop = f"meta l4proto tcp accept; ip length > {mtu} drop; ip6 length > {mtu - 40} drop;"
-            for hook in ("ingress", "egress"):
-                chain = f"chain {hook}_side {{ type filter hook {hook} device {port} priority 0; {drop} }}"
-                rules += f"table netdev mtu_{port} {{\n{chain}\n}}\n"
-        self.lab.router_sh("nft -f -", input=rules)
+        # IPv6's length leaves out its 40-byte header.
+        rules = mtu and f"meta l4proto tcp accept; ip length > {mtu} drop; ip6 length > {mtu - 40} drop;"
+        self._drop_on_link(name, "mtu", rules)
 
-    def delay(self, name, milliseconds):
-        """Delay each direction of a host's link, so that a round trip grows by twice this; None ends it."""
+    def partition(self, name, cut):
+        """While `cut`, silently drop all to and from a host. Its link stays up."""
+        self._drop_on_link(name, "cut", "drop;" if cut else None)
+
+    def _drop_on_link(self, name, fault, rules):
+        port = self.lab.host(name).links[0].port
+        table = f"netdev {fault}_{port}"
+        script = f"table {table}\ndelete table {table}\n"
+        for hook in ("ingress", "egress") if rules else ():
+            chain = f"chain {hook}_side {{ type filter hook {hook} device {port} priority 0; {rules} }}"
+            script += f"table {table} {{\n{chain}\n}}\n"
+        self.lab.router_sh("nft -f -", input=script)
+
+    def delay(self, name, milliseconds, jitter=0, loss=0):
+        """Delay each direction of a host's link, and lose `loss` percent of its packets; None ends it."""
         link = self.lab.host(name).links[0]
         if not link.bridge:
             raise LabError(f"{name} has a point-to-point link, and only links to a segment can be delayed")
@@ -52,7 +59,7 @@ class Faults:
         script = f"""
             vde_switch --daemon --hub --tap {port}a --sock /run/{process}
             until [ -S /run/{process}/ctl ]; do sleep 0.05; done
-            sleep infinity | wirefilter -v /run/{process}:tap://{port}b -d {milliseconds}
+            sleep infinity | wirefilter -v /run/{process}:tap://{port}b -d {milliseconds}+{jitter} -l {loss}
         """
         self.lab.spawn(process, "sh", "-ec", script, netns="router")
         forwarding = f"bridge link show dev {port}a | grep forwarding && bridge link show dev {port}b | grep forwarding"

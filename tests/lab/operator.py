@@ -66,9 +66,13 @@ class Operator:
         self.copy_project(self.project, CHECKOUT)
 
     def _offer_plugin(self, name):
-        stand_in = [sys.executable, "-P", "-c", RUN_MODULE.format(str(CHECKOUT), f"tests.lab.plugins.{name}")]
-        real = real_plugin(name)
-        self._install_plugin(name, [real] if real else stand_in)
+        if real := real_plugin(name):
+            self._install_plugin(name, [real])
+        else:
+            self.stand_in_for(name, f"tests.lab.plugins.{name}")
+
+    def stand_in_for(self, name, module):
+        self._install_plugin(name, [sys.executable, "-P", "-c", RUN_MODULE.format(str(CHECKOUT), module)])
 
     def _install_plugin(self, name, argv):
         """Also where Pulumi keeps plugins, under the SDK's version: one that it finds on PATH earns a warning a run."""

@@ -1,24 +1,17 @@
 """One lab for each file of scenarios."""
 
-import os
-
 import pytest
 
-from tests.lab import Lab
 from tests.lab.hetzner import service
-from tests.scenarios.deployment import Deployment
+from tests.scenarios.deployment import on_a_lab
 
 FAILED_STEP = pytest.StashKey[str]()
 
 
 @pytest.fixture(scope="module")
 def site():
-    """With K3MESH_KEEP_LAB=NAME the lab outlives the run, so that single steps can be run again with -k."""
-    if name := os.environ.get("K3MESH_KEEP_LAB"):
-        yield Deployment(Lab.attach(name) if Lab(name).running() else Lab.start(name))
-    else:
-        with Lab.start() as lab:
-            yield Deployment(lab)
+    with on_a_lab() as deployment:
+        yield deployment
 
 
 @pytest.fixture(scope="module")

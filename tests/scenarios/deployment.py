@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from tests.lab import Lab
 from tests.lab.shell import CHECKOUT
 from tests.lab.wait import until
 
@@ -29,6 +30,16 @@ def cluster_of(name, **pools):
         **({"endpoint": {"vip": "192.0.2.100/24"}} if "hosts" in pools["lb"] else {}),
         "pools": pools,
     }
+
+
+@contextmanager
+def on_a_lab():
+    """With K3MESH_KEEP_LAB=NAME the lab outlives the run, and the next run goes on with it."""
+    if name := os.environ.get("K3MESH_KEEP_LAB"):
+        yield Deployment(Lab.attach(name) if Lab(name).running() else Lab.start(name))
+    else:
+        with Lab.start() as lab:
+            yield Deployment(lab)
 
 
 class Deployment:
@@ -178,20 +189,27 @@ class Deployment:
     # The client that writes all along
 
     @contextmanager
-    def writing(self):
-        """No acknowledged write is lost, the cluster stays the same one, and a further `up` has nothing to do."""
-        identity, log = self.identity(), self.lab.folder / "acknowledged"
+    def writer(self):
+        """Gives a function that returns the names of the writes acknowledged so far."""
+        log = self.lab.folder / "acknowledged"
         log.write_text("")
         with self.lab.popen("python3", CHECKOUT / "tests/scenarios/writer.py", log) as writer:
             try:
                 until(log.read_text, 60, "the first write")
-                yield
+                yield lambda: set(log.read_text().split())
                 written = log.read_text()
                 until(lambda: log.read_text() != written, 90, "a write after the change")
             finally:
                 writer.kill()
+
+    @contextmanager
+    def writing(self):
+        """No acknowledged write is lost, the cluster stays the same one, and a further `up` has nothing to do."""
+        identity = self.identity()
+        with self.writer() as acknowledged:
+            yield
         stored = self.patiently("get", "configmaps", "-l", "written", "-o", "jsonpath={..metadata.name}").split()
-        assert set(log.read_text().split()) <= set(stored)
+        assert acknowledged() <= set(stored)
         assert self.identity() == identity
         self.assert_no_changes()
 

@@ -10,14 +10,14 @@ from tests.scenarios.deployment import UP
 
 
 class Example:
-    def __init__(self, site, source):
+    def __init__(self, site, source, stack="example"):
         """`source` is the program's folder. Its virtualenv must be two folders up."""
         self.site, self.lab = site, site.lab
         self.folder = shutil.copytree(source, self.lab.project / "examples" / source.name, dirs_exist_ok=True)
-        self.options = {"cwd": self.folder, "env": {"PULUMI_STACK": "example"}}
-        self._file = self.folder / "Pulumi.example.yaml"
+        self.options = {"cwd": self.folder, "env": {"PULUMI_STACK": stack}}
+        self._file = self.folder / f"Pulumi.{stack}.yaml"
         self.lab.operator.offer_pulumi()
-        self.lab.run("pulumi", "stack", "select", "--create", "example", **self.options)
+        self.lab.run("pulumi", "stack", "select", "--create", stack, **self.options)
 
     def get(self, key):
         return yaml.safe_load(self._file.read_text())["config"][f"{self.folder.name}:{key}"]

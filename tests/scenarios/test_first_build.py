@@ -49,7 +49,7 @@ signal.pause()'
 until [ -e /run/locked ]; do sleep 0.1; done"""
 WHAT_IS_LEFT = """set +e
 ls -d /var/lib/k3mesh /etc/k3mesh /etc/rancher/k3s /usr/local/bin/k3s /sys/class/net/k3mesh 2>/dev/null
-nft list tables | grep k3mesh
+nft list ruleset | grep -E 'k3mesh|KUBE-|CNI-|FLANNEL'
 ps -eo comm | grep -E 'haproxy|shim|httpd|kube'
 true"""
 

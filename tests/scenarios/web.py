@@ -27,14 +27,17 @@ def service(name, *ports, **spec):
     return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
 
 
+def ingress(name, host):
+    path = {"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": 8080}}}}
+    spec = {"rules": [{"host": host, "http": {"paths": [path]}}]}
+    return {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name}, "spec": spec}
+
+
 def run_mirror(site, node):
     """An app at MIRROR that shows what reached it."""
     reflecting = pod("mirror", nodeName=node)
     reflecting["spec"]["containers"][0]["command"] = ["nc", "-ll", "-p", "8080", "-e", "sh", "-c", REFLECT]
-    path = {"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "mirror", "port": {"number": 8080}}}}
-    ingress = {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": "mirror"}}
-    rules = [{"host": MIRROR, "http": {"paths": [path]}}]
-    site.apply(reflecting, service("mirror", {"port": 8080}), ingress | {"spec": {"rules": rules}})
+    site.apply(reflecting, service("mirror", {"port": 8080}), ingress("mirror", MIRROR))
 
 
 def use_the_app_example(site):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-LONGEST_SECONDS = 1800
+LONGEST_SECONDS = 6 * 3600
 
 
 def connect():

@@ -188,11 +188,11 @@ class CommandProvider(provider_pb2_grpc.ResourceProviderServicer):
             self.running.discard(execution)
 
 
-def main():
+def main(provider=CommandProvider):
     cli = os.getppid()
     engine = engine_pb2_grpc.EngineStub(grpc.insecure_channel(sys.argv[-1], MESSAGE_SIZES))
     server = grpc.server(ThreadPoolExecutor(256), options=MESSAGE_SIZES)
-    provider_pb2_grpc.add_ResourceProviderServicer_to_server(CommandProvider(engine), server)
+    provider_pb2_grpc.add_ResourceProviderServicer_to_server(provider(engine), server)
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     print(port, flush=True)

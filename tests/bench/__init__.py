@@ -1,0 +1,1 @@
+"""What scripts/bench measures. docs/benchmarks.md has the method."""

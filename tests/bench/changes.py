@@ -1,0 +1,99 @@
+"""Planned work on seven hosts: how long it takes, and whether a request fails meanwhile."""
+
+import re
+import time
+from contextlib import contextmanager
+
+from tests.bench import probing, rig
+from tests.bench.timeline import Timeline
+from tests.lab.shell import CHECKOUT, say
+from tests.scenarios.deployment import pod
+from tests.scenarios.example import Example
+
+COUNT_SSH = """nft -f - <<END
+table inet ssh
+delete table inet ssh
+table inet ssh { chain passing { type filter hook forward priority 0; tcp dport { 22, 2222 } counter; }; }
+END"""
+
+
+def unchanged(site, figures, options):
+    rig.build(site)
+    empty = Example(site, CHECKOUT / "tests/bench/programs/empty")
+    empty.up()
+    for _ in range(options.runs):
+        theirs = Timeline.of_up(site, **empty.options).seconds
+        site.lab.router_sh(COUNT_SSH)
+        ours = Timeline.of_up(site).seconds
+        packets = re.search(r"packets (\d+)", site.lab.router_sh("nft list table inet ssh").stdout)[1]
+        figures.record("An up with no changes, beside an empty program's", "s", ours, theirs)
+        figures.record("An up with no changes, over an empty program's", "x", ours / theirs, most=1.5)
+        figures.record("An up with no changes: SSH packets", "", int(packets), most=0)
+
+
+@contextmanager
+def _planned(site, figures, name, touches_api=True):
+    """Sparse and patient probes: the work itself keeps both cores busy."""
+    say(name)
+    probed = probing.targets(rig.VIP, slower=4)
+    probed["API"]["interval"] = 0.2 if touches_api else 1
+    with probing.probing(site.lab, probed, patience=10) as probes:
+        moment = time.time()
+        yield
+        probes.await_quiet()
+    failures = [failure for path in probes.targets for failure in probes.failures(path, moment)]
+    for failure in failures[:10]:
+        say(f"failed: {failure}")
+    figures.record(f"{name}: failed requests", "", len(failures), most=0)
+    figures.record(f"{name}: slowest answer", "s", max(probes.slowest(path, moment) for path in probes.targets))
+
+
+def reloads(site, figures, options):
+    rig.build(site)
+    for _ in range(options.runs):
+        with _planned(site, figures, "HAProxy and keepalived reload"):
+            for balancer in rig.BALANCERS:
+                site.lab.sh(balancer, "systemctl reload k3mesh-haproxy k3mesh-keepalived")
+
+
+def _come_and_go(site, figures, pool, what, addresses, most=None):
+    def timed_up(name, **target):
+        with _planned(site, figures, name, touches_api=pool == "server"):
+            timeline = Timeline.of_up(site)
+        figures.record(name, "s", timeline.seconds, **target)
+        figures.record(f"{name}: Pulumi, and starting the phases", "s", timeline.between_phases)
+
+    with site.edit() as cluster:
+        cluster["pools"][pool]["hosts"] |= {name: {"address": address} for name, address in addresses.items()}
+    timed_up(f"Add {what}", most=most)
+    with site.edit() as cluster:
+        for name in addresses:
+            del cluster["pools"][pool]["hosts"][name]
+    timed_up(f"Remove {what}")
+    for name in addresses:
+        site.lab.remove_host(name)
+
+
+def agents(site, figures, options):
+    rig.build(site)
+    for _ in range(options.runs):
+        _come_and_go(site, figures, "agent", "one agent", {"agent-3": "192.0.2.33"}, most=30)
+
+
+def servers(site, figures, options):
+    rig.build(site)
+    for _ in range(options.runs):
+        _come_and_go(site, figures, "server", "two servers", {"server-4": "192.0.2.24", "server-5": "192.0.2.25"})
+
+
+def upgrades(site, figures, options):
+    """The app gets a second pod, since a restarted kubelet takes its own out of service for a moment."""
+    rig.build(site)
+    site.apply(pod("bench-2", {"app": "bench"}, nodeName="agent-1"))
+    site.patiently("wait", "--for=condition=Ready", "pod/bench-2")
+    for _ in range(options.runs):
+        site.set(version=re.sub(r"\d+(?=\+)", lambda patch: str(int(patch[0]) + 1), site.lab.cluster["version"]))
+        with _planned(site, figures, "Rolling upgrade"):
+            seconds = Timeline.of_up(site).seconds
+        figures.record("Rolling upgrade", "s", seconds)
+    site.kubectl("delete", "pod/bench-2")

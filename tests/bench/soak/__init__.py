@@ -1,0 +1,1 @@
+"""Random faults and edits under a writing client."""

@@ -1,0 +1,68 @@
+"""The soak's script. It follows from the seed alone, so a run can be repeated."""
+
+import random
+from dataclasses import dataclass
+
+# Every host that may take part, by pool, with the last part of its address.
+SPARES = {
+    "lb": {f"lb-{number}": 10 + number for number in (1, 2, 3)},
+    "server": {f"server-{number}": 20 + number for number in (1, 2, 3, 4, 5)},
+    "agent": {f"agent-{number}": 30 + number for number in (1, 2, 3, 4)},
+}
+FIRST = {"lb": ("lb-1", "lb-2"), "server": ("server-1", "server-2", "server-3"), "agent": ("agent-1", "agent-2")}
+FAULTS = ("kill", "freeze", "partition", "reboot")
+WEIGHTS = dict.fromkeys(FAULTS, 19) | {"add": 7, "remove": 7, "interrupted up": 10}
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    host: str
+    seconds: float
+    """Until the next step."""
+    overlaps: bool
+    """It lasts through the next step too."""
+
+    def __str__(self):
+        return f"{self.kind} {self.host} for {self.seconds:.0f} s{', and on' if self.overlaps else ''}"
+
+
+@dataclass(frozen=True)
+class Edit:
+    kind: str
+    pools: dict
+    change: str
+    killed_after: float | None = None
+
+    def __str__(self):
+        return self.change + (f", with up killed after {self.killed_after:.0f} s" if self.killed_after else "")
+
+
+def script(seed, count):
+    chance, pools, steps = random.Random(seed), FIRST, []
+    while len(steps) < count:
+        (kind,) = chance.choices(list(WEIGHTS), WEIGHTS.values())
+        before = steps[-1] if steps and isinstance(steps[-1], Fault) and steps[-1].overlaps else None
+        if kind in FAULTS:
+            hosts = [host for names in pools.values() for host in names if not before or host != before.host]
+            steps.append(Fault(kind, chance.choice(hosts), chance.uniform(1, 10), chance.random() < 0.3))
+            continue
+        interrupted = kind == "interrupted up"
+        if edits := list(_edits(chance, pools, ("add", "remove", "swap") if interrupted else (kind,))):
+            pool, gone, new = chance.choice(edits)
+            pools = pools | {pool: tuple(sorted({*pools[pool], *new} - set(gone)))}
+            change = " and ".join(f"{verb} {', '.join(who)}" for verb, who in (("add", new), ("remove", gone)) if who)
+            steps.append(Edit(kind, pools, change, chance.uniform(5, 35) if interrupted else None))
+    return steps
+
+
+def _edits(chance, pools, kinds):
+    """Servers stay an odd number of at least three, with two balancers and at least one agent."""
+    for pool, at_once, least in (("agent", 1, 1), ("server", 2, 3), ("lb", None, 2)):
+        free = [name for name in SPARES[pool] if name not in pools[pool]]
+        if "add" in kinds and at_once and len(free) >= at_once:
+            yield pool, [], chance.sample(free, at_once)
+        if "remove" in kinds and at_once and len(pools[pool]) - at_once >= least:
+            yield pool, chance.sample(pools[pool], at_once), []
+        if "swap" in kinds and free:
+            yield pool, chance.sample(pools[pool], 1), chance.sample(free, 1)
