@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from k3mesh.cli.main import app
 from k3mesh.plan import plan_settings
 from k3mesh.spec.stack_file import cluster_settings
+from tests.bench import __main__ as bench
 from tests.docs import reference
 from tests.unit.layouts import HETZNER, ROOT
 
@@ -62,6 +63,12 @@ def test_k3mesh_accepts_the_command(words, tmp_path, monkeypatch):
     while hasattr(command, "commands"):
         command = command.commands[arguments.pop(0)]
     assert command.make_context("k3mesh", arguments).args == []
+
+
+@pytest.mark.parametrize("words", commands("bench"), ids=" ".join)
+def test_bench_accepts_the_command(words, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert bench.parse(words).parts
 
 
 def test_the_reference_is_what_the_models_say():

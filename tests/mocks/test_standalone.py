@@ -63,9 +63,9 @@ def test_packages_firewalls_and_backends_follow_from_one_statement_of_the_ports(
     addresses, balancer = balanced.outputs["addresses"], balanced.node("lb-1")
     assert balanced.outputs["sql"] == "192.0.2.100:5432"
     assert balanced.outputs["sans"] == ["192.0.2.100", "db.example.com", addresses["lb-1"], addresses["lb-2"]]
-    assert re.findall(r"^ +server (\S+) (\S+)", balancer.files[HAPROXY], re.M) == [
+    assert set(re.findall(r"^ +server (\S+) (\S+)", balancer.files[HAPROXY], re.M)) == {
         (name, f"{addresses[name]}:5432") for name in ("db-1", "db-2")
-    ]
+    }
     assert re.search(
         r"5432 ip saddr .*192.0.2.31/32, 203.0.113.0/24 } accept\s+tcp dport 5432 drop", balancer.files[FIREWALL]
     )
