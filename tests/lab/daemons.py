@@ -43,4 +43,4 @@ def check(argv, files, interfaces=None):
         for path, content in files.items():
             write(Path(folder, "files", str(path).lstrip("/")), *(content if isinstance(content, tuple) else [content]))
         command = ["unshare", "--mount", "--net", "--pid", "--fork", "sh", "-ec", script, "check", root, *argv]
-        return call(*command, cwd=folder, env={"PATH": SYSTEM_PATH}, check=False, timeout=60, label=shlex.join(argv))
+        return call(*command, cwd=folder, env={"PATH": SYSTEM_PATH}, check=False, timeout=180, label=shlex.join(argv))

@@ -10,7 +10,7 @@ import threading
 import time
 from contextlib import suppress
 
-from node import holder
+from node import holder, steering
 
 SOCKET = "/run/k3mesh/haproxy.sock"
 SERVERS = json.loads(sys.argv[1])
@@ -82,10 +82,18 @@ def rehearse():
         operator.stdout.readline()
         yield "one is set aside", [answering(), ask(session)]
     yield "its operator is gone", answering()
+    holder.ask(SOCKET, f"set server api_pulse/{FIRST} state maint")
+    steering.take_all_back(SOCKET)
+    yield "a later run finds one set aside", answering()
 
     without_etcd.add(FIRST)
     await_state("api_thorough", others)
     yield "one is cut off from etcd", [answering(), ask(session)]
+    slow.update(others)
+    await_state("api_pulse", [FIRST])
+    yield "and the others are slow", FIRST in answering()
+    slow.clear()
+    await_state("api_pulse", SERVERS)
 
     drop = f"table ip dead {{ chain in {{ type filter hook input priority 0; ip daddr {SERVERS[FIRST]} drop; }}; }}"
     subprocess.run(["nft", drop], check=True)

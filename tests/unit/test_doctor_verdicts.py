@@ -407,6 +407,14 @@ def test_a_healthy_cluster_has_no_finding_and_no_note(layout, capsys):
     assert capsys.readouterr() == ("", "")
 
 
+def test_a_backend_that_is_passed_over_is_a_note():
+    world = World(SEGMENT)
+    world.hosts["lb-1"]["balancer"]["backends"] |= {"api_pulse": {"server-2": False}, "http_prompt": {"agent-1": False}}
+    report = world.report()
+    assert report["findings"] == []
+    assert report["notes"][0].startswith("Passed over by a balancer, as slow or restarting: agent-1, server-2.")
+
+
 def test_an_offline_host_and_an_operator_without_a_route_are_notes():
     world = World(edited(SEGMENT, {"offline": ["server-2", "lb-1"]}))
     world.from_here = {"kind": "unreachable", "detail": "timed out"}

@@ -36,6 +36,11 @@ def test_it_waits_for_a_pod_that_is_reported_unready_only_after_a_moment(seconds
     assert seconds_waited(lambda second: [pod("app", not 2 <= second < 9), pod("broken", False)]) == 9
 
 
+def test_a_sidecars_probe_counts(seconds_waited):
+    spec = {"containers": [{}], "initContainers": [{"startupProbe": {}}]}
+    assert seconds_waited(lambda second: [pod("app", not 0 <= second < 7) | {"spec": spec}]) == 7
+
+
 def test_it_does_not_wait_where_no_pod_has_a_probe(seconds_waited):
     assert seconds_waited(lambda _: [pod("app", True, probed=False)]) == 0
 

@@ -79,6 +79,8 @@ def test_haproxy_passes_a_troubled_server_over_and_ends_only_a_dead_ones_session
         "all are slow": everyone,
         "one is set aside": [everyone[1:], "server-1"],
         "its operator is gone": everyone,
+        "a later run finds one set aside": everyone,
         "one is cut off from etcd": [everyone[1:], "server-1"],
+        "and the others are slow": False,
         "one is dead": [everyone[1:], True],
     }, done.stderr[-3000:]

@@ -11,7 +11,7 @@ _FINISH_SECONDS = 3
 
 
 def pass_over(socket_path: str, frontend: str, server: str) -> None:
-    """Until `take_back`, or until the operator's session ends, however it does."""
+    """Until `take_back`, or until the operator's session ends."""
     atexit.register(take_back, socket_path, frontend, server)
     ask(socket_path, f"set server {frontend}_pulse/{server} state maint")
     deadline = time.monotonic() + _FINISH_SECONDS
@@ -22,6 +22,14 @@ def pass_over(socket_path: str, frontend: str, server: str) -> None:
 def take_back(socket_path: str, frontend: str, server: str) -> None:
     with suppress(OSError):
         ask(socket_path, f"set server {frontend}_pulse/{server} state ready")
+
+
+def take_all_back(socket_path: str) -> None:
+    """After a session that was killed, or whose operator vanished without hanging up."""
+    with suppress(OSError):
+        for row in statistics(socket_path):
+            if row["# pxname"].endswith("_pulse") and row["status"] == "MAINT":
+                take_back(socket_path, row["# pxname"].removesuffix("_pulse"), row["svname"])
 
 
 def _sessions(socket_path: str, frontend: str, server: str) -> int:

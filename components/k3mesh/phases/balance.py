@@ -38,6 +38,7 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
             fleet.call(name, "services.remove", unit=keepalived.UNIT)
         for done in fleet.call(name, "services.converge", services=[service.model_dump() for service in services]):
             progress(name, done)
+        fleet.call(name, "steering.take_all_back", socket_path=haproxy.SOCKET)
     progress(await_holder(fleet, plan, roster, list(reports)), "holds the floating address")
 
 

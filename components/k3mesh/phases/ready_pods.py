@@ -1,10 +1,10 @@
-"""A restarted kubelet reports its pods unready until it has probed them. The next node must wait for that."""
+"""A restarted kubelet may report its pods unready until it has probed them. The next node must wait for that."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from k3mesh.phases.kube import Kube, is_ready
+from k3mesh.phases.kube import Kube, Object, is_ready
 from k3mesh.phases.report import progress, wait_for
 from k3mesh.spec.problems import abridge
 
@@ -17,9 +17,13 @@ def _readiness(kube: Kube, node: str) -> dict[str, bool]:
     return {
         "{namespace}/{name}".format_map(pod["metadata"]): is_ready(pod)
         for pod in kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node},status.phase%3DRunning")
-        if "deletionTimestamp" not in pod["metadata"]
-        and any({"readinessProbe", "startupProbe"} & container.keys() for container in pod["spec"]["containers"])
+        if "deletionTimestamp" not in pod["metadata"] and _is_probed(pod["spec"])
     }
+
+
+def _is_probed(spec: Object) -> bool:
+    containers = [*spec["containers"], *spec.get("initContainers", ())]
+    return any({"readinessProbe", "startupProbe"} & container.keys() for container in containers)
 
 
 @contextmanager

@@ -113,9 +113,10 @@ def _steering(name: str, servers: Mapping[str, str], checks: list[str]) -> Itera
         yield f"    tcp-request content set-var(txn.lot) rand({len(servers)}) if {half_ready}"
     for index, server in enumerate(servers):
         yield f"    use-server {server} if {{ var(txn.lot) -m int le {index} }} {passes(server, checks)}"
-    for count in range(len(checks), 0, -1):
+    # A slow server is better than one without etcd.
+    for kinds in [checks, *([kind] for kind in reversed(checks) if checks[1:])]:
         for server in servers:
-            yield f"    use-server {server} if {{ var(txn.lot) -m found }} {passes(server, checks[:count])}"
+            yield f"    use-server {server} if {{ var(txn.lot) -m found }} {passes(server, kinds)}"
 
 
 def _http_check(path: str) -> Iterator[str]:

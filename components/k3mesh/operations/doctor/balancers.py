@@ -14,7 +14,7 @@ _NO_ANSWER = "no answer"
 
 
 def backend_states(case: Case, frontend: Frontend) -> dict[str, dict[str, bool]]:
-    """For each balancer whose HAProxy answers: whether each planned backend passes all its checks."""
+    """For each balancer whose HAProxy answers: whether each planned backend passes the patient checks."""
     checked = (f"{frontend.name}_ready", f"{frontend.name}_thorough")
     return {
         balancer: {
@@ -24,6 +24,18 @@ def backend_states(case: Case, frontend: Frontend) -> dict[str, dict[str, bool]]
         for balancer, facts in case.seen(case.job.balancers.role).items()
         if facts.balancer and (seen := facts.balancer.backends) is not None
     }
+
+
+def passed_over(case: Case) -> list[str]:
+    """Backends that are up, but fail a balancer's quick check or are set aside."""
+    slow = set()
+    for frontend in case.job.balancers.frontends:
+        for balancer, ups in backend_states(case, frontend).items():
+            report = case.facts.hosts[balancer].balancer
+            seen = report.backends if report and report.backends else {}
+            quick = seen.get(f"{frontend.name}_pulse") or seen.get(f"{frontend.name}_prompt", {})
+            slow |= {name for name, up in ups.items() if up and not quick.get(name, True) and case.serves(name)}
+    return sorted(slow)
 
 
 def address(case: Case) -> Iterator[Finding]:

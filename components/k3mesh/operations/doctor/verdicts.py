@@ -41,6 +41,11 @@ def remarks(case: Case, findings: list[Finding]) -> Iterator[str]:
         yield f"Out of the plan but not yet retired: {abridge(departing)}. pulumi up removes them."
     if strangers := [name for name in case.nodes or () if name not in members and name not in departing]:
         yield f"Nodes that are not in the plan: {abridge(strangers)}."
+    if slow := balancers.passed_over(case):
+        yield (
+            f"Passed over by a balancer, as slow or restarting: {abridge(slow)}. If that lasts, lower their load, "
+            "take distant hosts out of the balancers' site, or change reconcile."
+        )
     if facts.hetzner and facts.hetzner.error and not any(finding.code is Code.HETZNER_API for finding in findings):
         yield f"Hetzner could not be asked from this machine ({case.job.without_secrets(facts.hetzner.error)})."
     if facts.from_here and not findings:
