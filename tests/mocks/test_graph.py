@@ -49,6 +49,7 @@ STORED_AT_HETZNER = {
         }.items()
     },
 }
+ADDED_AT_HETZNER = {("k3mesh-hetzner", COMMAND): "k3mesh-hetzner-made"}
 STORED_WITH_CHARTS = {
     ("k3mesh", "k3mesh:index:Rancher"): "k3mesh-rancher",
     ("k3mesh", "k3mesh:index:HetznerVolumes"): "k3mesh-volumes",
@@ -90,7 +91,7 @@ def pinned(*tables):
 
 def test_names_and_types_stay(segment, hetzner):
     assert graph(segment) == pinned(FIRST_RELEASE, ADDED_SINCE)
-    assert graph(hetzner) == pinned(FIRST_RELEASE, ADDED_SINCE, STORED_AT_HETZNER)
+    assert graph(hetzner) == pinned(FIRST_RELEASE, ADDED_SINCE, STORED_AT_HETZNER, ADDED_AT_HETZNER)
     with_charts = up(HETZNER | {"rancher": "rancher.example.com", "hetznerVolumes": True})
     assert graph(with_charts) == graph(hetzner) | pinned(STORED_WITH_CHARTS)
 
@@ -99,6 +100,12 @@ def test_each_phase_waits_for_the_one_before(segment):
     for earlier, later in (*pairwise(ORDER.split()), ("servers", "credentials"), ("handover", "connect")):
         assert segment.phases[earlier].request.name in segment.waits_for(segment.phases[later]), later
     assert "k3mesh-servers-servers" not in segment.waits_for(segment.phases["record"])
+
+
+def test_phases_wait_for_every_vm_without_listing_any(hetzner):
+    machines = {*hetzner.of_type("hcloud:index/server:Server"), "k3mesh-hetzner-floating-ipv4"}
+    assert hetzner.waits_for(hetzner.phases["preflight"]) >= machines
+    assert not machines & set(map(name_in, hetzner.phases["verify"].request.dependencies))
 
 
 def test_options(segment):

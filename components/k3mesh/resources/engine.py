@@ -1,8 +1,10 @@
 """What k3mesh needs of the Pulumi engine."""
 
+import asyncio
 import atexit
 import gc
 import sys
+from contextlib import suppress
 from types import TracebackType
 from typing import NoReturn
 
@@ -41,6 +43,19 @@ def hasten_shutdown() -> None:
     """The engine waits for the program to end, and Python's last sweep of the SDKs' objects is slow."""
     if not is_mocked():
         atexit.register(gc.freeze)
+
+
+def start_registering() -> None:
+    """Let the event loop turn once, as any `get_*` call does, before many resources are declared.
+
+    If no registration has begun when a program ends, the SDK waits on all outputs anew whenever one resolves,
+    which takes a minute for 500 VMs. The function is private, and all is correct without it.
+    """
+    with suppress(ImportError):
+        from pulumi.runtime.sync_await import _sync_await
+
+        if not is_mocked():
+            _sync_await(asyncio.sleep(0))
 
 
 def refuse(reason: object) -> NoReturn:

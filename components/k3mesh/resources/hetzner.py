@@ -15,8 +15,8 @@ from k3mesh.phases.jobs import HetznerApi, Keyring
 from k3mesh.plan import Provisioned, Vm
 from k3mesh.plan.hetzner import HetznerPlan, Rule
 from k3mesh.render.cloud_init import user_data
-from k3mesh.resources import hetzner_advice
-from k3mesh.resources.engine import refuse
+from k3mesh.resources import hetzner_advice, phase
+from k3mesh.resources.engine import refuse, start_registering
 
 # A change to any of these would replace a VM, cut its power, or fail while it runs.
 _FROZEN = ["image", "sshKeys", "userData", "serverType", "location", "placementGroupId", "publicNets"]
@@ -46,6 +46,7 @@ class HetznerMachines(pulumi.ComponentResource):
 
     def __init__(self, name: str, args: HetznerMachinesArgs, opts: ResourceOptions | None = None) -> None:
         super().__init__("k3mesh:index:HetznerMachines", name, None, opts)
+        start_registering()
         plan, api = args.plan, Output.from_input(args.api)
         self._prefix, self._plan, self._keyring = name, plan, Output.from_input(args.keyring)
         self._labels = {"k3mesh.io/cluster": plan.cluster}
@@ -85,9 +86,10 @@ class HetznerMachines(pulumi.ComponentResource):
             Output.all(**vms).apply(lambda vms: Provisioned(vms=dict(vms or {}), floating_ips={}))
         )
         vms |= self._vms("balancers", balancers, sources.apply(plan.balancer_rules))
-        self.provisioned = Output.all(Output.all(**vms), floating).apply(
+        made = Output.all(Output.all(**vms), floating).apply(
             lambda both: Provisioned(vms=both[0], floating_ips=dict(both[1]))
         )
+        self.provisioned = phase.funnelled(self, f"{name}-made", made)
         self.register_outputs({})
 
     def _vms(self, kind: str, nodes: list[str], rules: Input[list[Rule]]) -> dict[str, Output[Vm]]:

@@ -4,16 +4,18 @@ import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import pulumi
 from pulumi import Input, Output, Resource, ResourceOptions
 from pulumi_command import local
 
+from k3mesh.phases.jobs import Job
 from k3mesh.phases.report import Outcome
 from k3mesh.plan.record import digest
 
 R = TypeVar("R", bound=Outcome)
+T = TypeVar("T")
 _INPUTS = ["create", "update", "delete", "stdin", "interpreter", "environment", "dir", "logging", "triggers"]
 _STARTED = time.time()
 
@@ -102,3 +104,15 @@ def on_delete(parent: Resource, prefix: str, phase: str, job: Output[Any]) -> lo
 def stored(parent: Resource, name: str, job: Output[Any]) -> local.Command:
     """Runs nothing. It keeps a job in the state for the `k3mesh` command to read."""
     return _command(parent, name, job, ResourceOptions())
+
+
+def funnelled(parent: Resource, name: str, value: Output[T]) -> Output[T]:
+    """`value`, which must not be secret, now depending on one resource that depends on all its sources.
+
+    Otherwise the SDK walks, and the state lists, every source for every input of every user.
+    """
+    known: list[T] = []
+    # Not as an input, which would show as a diff while the value is unknown.
+    sources: Output[list[Resource]] = value.apply(known.append).apply(lambda _: [], run_with_unknowns=True)
+    funnel = _command(parent, name, Output.from_input(Job()), ResourceOptions(depends_on=sources))
+    return funnel.urn.apply(lambda _: known[0] if known else cast(T, pulumi.UNKNOWN))
