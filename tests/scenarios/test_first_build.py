@@ -47,6 +47,12 @@ fcntl.lockf(lock, fcntl.LOCK_EX)
 pathlib.Path("/run/locked").touch()
 signal.pause()'
 until [ -e /run/locked ]; do sleep 0.1; done"""
+# Prints how many bytes wait in the tunnel's socket, ten times while packets go to the address.
+FLOOD = """ip neigh flush dev eth0
+for _ in $(seq 10); do
+    ping -q -c 100 -l 100 -s 1200 -W 0.1 {} >/dev/null || true
+    ss -uanH4 sport = :51820 | awk '{{print $3}}'
+done"""
 WHAT_IS_LEFT = """set +e
 ls -d /var/lib/k3mesh /etc/k3mesh /etc/rancher/k3s /usr/local/bin/k3s /sys/class/net/k3mesh 2>/dev/null
 nft list ruleset | grep -E 'k3mesh|KUBE-|CNI-|FLANNEL'
@@ -236,7 +242,10 @@ def test_kubectl_and_apps_survive_the_loss_of_the_active_balancer(site):
 def test_apps_and_dns_survive_the_loss_of_a_node(site):
     dns = site.get("pods", "-n", "kube-system", "-l", "k8s-app=kube-dns")["items"]
     assert len({pod["spec"]["nodeName"] for pod in dns}) == 2
+    dead = site.outputs()["nodes"]["agent-1"]["meshAddress"]
     site.lab.kill("agent-1")
+    # A full socket, of 208 kB, would stall the tunnel to every other host too.
+    assert max(map(int, site.out("lb-1", FLOOD.format(dead)).split())) < 100_000
     web.wait_until_it_answers(site, VIP, web.MIRROR)
     lookup = ("exec", "web-server-1", "--", "timeout", "2", "nslookup", "kubernetes.default.svc.cluster.local")
     assert "10.43.0.1\n" in until(lambda: site.kubectl(*lookup), 90, "a name to resolve")

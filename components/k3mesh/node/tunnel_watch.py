@@ -4,15 +4,19 @@ If the interface vanishes or is made anew behind systemd's back, the units that 
 And a peer that has restarted is silent until somebody sends it data, which keepalives are not.
 """
 
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
+from pathlib import Path
 
 _GREET_EVERY = 5
 _DISCARD_PORT = 9
+_NEIGHBOUR_QUEUE_BYTES = 8192
 
 
 def _index(link: str) -> int | None:
@@ -38,6 +42,24 @@ def greet(link: str, everyone: bool) -> None:
                     sender.sendto(b"", (cidr.partition("/")[0], _DISCARD_PORT))
 
 
+@contextmanager
+def short_neighbour_queues(link: str) -> Iterator[None]:
+    """wireguard-go has one socket. By default, packets that wait for one dead neighbour may fill it, and stall all."""
+    before = {}
+    if Path(f"/sys/class/net/{link}/tun_flags").exists():
+        for limit in Path("/proc/sys/net").glob("ipv[46]/neigh/*/unres_qlen_bytes"):
+            with suppress(OSError):
+                if limit.parent.name != "default" and int(size := limit.read_text()) > _NEIGHBOUR_QUEUE_BYTES:
+                    limit.write_text(str(_NEIGHBOUR_QUEUE_BYTES))
+                    before[limit] = size
+    try:
+        yield
+    finally:
+        for limit, size in before.items():
+            with suppress(OSError):
+                limit.write_text(size)
+
+
 def watch(link: str) -> None:
     first = _index(link)
     for second in count():
@@ -51,4 +73,6 @@ def watch(link: str) -> None:
 
 
 if __name__ == "__main__":
-    watch(sys.argv[1])
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with short_neighbour_queues(sys.argv[1]):
+        watch(sys.argv[1])
