@@ -1,5 +1,6 @@
 """All the hosts of a phase: call verbs on one or on many, and get errors that name the host and the cure."""
 
+import os
 import tempfile
 import threading
 import time
@@ -19,7 +20,8 @@ from k3mesh.plan.mesh import Login
 
 T = TypeVar("T")
 _AT_ONCE = 24
-_KEPT_OPEN = 32
+# A session takes three files, and macOS allows a process 256.
+_KEPT_OPEN = min(128, os.sysconf("SC_OPEN_MAX") // 8)
 # sshd starts to drop connections when ten are logging in.
 _THROUGH_JUMP_AT_ONCE = 6
 _LOGIN_TRIES = 3
