@@ -10,6 +10,8 @@ from tests.lab.shell import CHECKOUT, say
 from tests.scenarios.deployment import pod
 from tests.scenarios.example import Example
 
+ONE_AGENT = ("agent", "one agent", {"agent-3": "192.0.2.33"})
+TWO_SERVERS = ("server", "two servers", {"server-4": "192.0.2.24", "server-5": "192.0.2.25"})
 COUNT_SSH = """nft -f - <<END
 table inet ssh
 delete table inet ssh
@@ -19,15 +21,17 @@ END"""
 
 def unchanged(site, figures, options):
     rig.build(site)
-    empty = Example(site, CHECKOUT / "tests/bench/programs/empty")
+    empty, plugins = (Example(site, CHECKOUT / "tests/bench/programs" / name) for name in ("empty", "plugins"))
     empty.up()
+    plugins.up()
     for _ in range(options.runs):
-        theirs = Timeline.of_up(site, **empty.options).seconds
+        theirs, floor = (Timeline.of_up(site, **program.options).seconds for program in (empty, plugins))
         site.lab.router_sh(COUNT_SSH)
         ours = Timeline.of_up(site).seconds
         packets = re.search(r"packets (\d+)", site.lab.router_sh("nft list table inet ssh").stdout)[1]
         figures.record("An up with no changes, beside an empty program's", "s", ours, theirs)
         figures.record("An up with no changes, over an empty program's", "x", ours / theirs, most=1.5)
+        figures.record("A program with only the plugins, over an empty one", "x", floor / theirs)
         figures.record("An up with no changes: SSH packets", "", int(packets), most=0)
 
 
@@ -56,34 +60,43 @@ def reloads(site, figures, options):
                 site.lab.sh(balancer, "systemctl reload k3mesh-haproxy k3mesh-keepalived")
 
 
-def _come_and_go(site, figures, pool, what, addresses, most=None):
-    def timed_up(name, **target):
-        with _planned(site, figures, name, touches_api=pool == "server"):
-            timeline = Timeline.of_up(site)
-        figures.record(name, "s", timeline.seconds, **target)
-        figures.record(f"{name}: Pulumi, and starting the phases", "s", timeline.between_phases)
-
+def _come_and_go(site, pool, what, addresses):
+    """Makes each edit, and yields its name."""
     with site.edit() as cluster:
         cluster["pools"][pool]["hosts"] |= {name: {"address": address} for name, address in addresses.items()}
-    timed_up(f"Add {what}", most=most)
+    yield f"Add {what}"
     with site.edit() as cluster:
         for name in addresses:
             del cluster["pools"][pool]["hosts"][name]
-    timed_up(f"Remove {what}")
+    yield f"Remove {what}"
     for name in addresses:
         site.lab.remove_host(name)
+
+
+def join_times(site, figures, options):
+    """With no probes, which would take CPU from the run."""
+    rig.build(site)
+    for _ in range(options.runs):
+        for name, most in zip(_come_and_go(site, *ONE_AGENT), (30, None), strict=True):
+            timeline = Timeline.of_up(site)
+            figures.record(name, "s", timeline.seconds, most=most)
+            figures.record(f"{name}: Pulumi, and starting the phases", "s", timeline.between_phases)
 
 
 def agents(site, figures, options):
     rig.build(site)
     for _ in range(options.runs):
-        _come_and_go(site, figures, "agent", "one agent", {"agent-3": "192.0.2.33"}, most=30)
+        for name in _come_and_go(site, *ONE_AGENT):
+            with _planned(site, figures, name, touches_api=False):
+                site.up()
 
 
 def servers(site, figures, options):
     rig.build(site)
     for _ in range(options.runs):
-        _come_and_go(site, figures, "server", "two servers", {"server-4": "192.0.2.24", "server-5": "192.0.2.25"})
+        for name in _come_and_go(site, *TWO_SERVERS):
+            with _planned(site, figures, name):
+                site.up()
 
 
 def upgrades(site, figures, options):
