@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import facts, logins, packages, tunnel_watch
+from . import facts, logins, packages, peers, tunnel_watch
 from .services import Service, converge_locked
 from .system import HostError, exclusive, load, read, run, store, write
 
@@ -39,7 +39,8 @@ def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: in
     with exclusive():
         # A dead wireguard-go takes the interface with it and leaves the unit active.
         revival = None if os.path.exists(f"/sys/class/net/{link}") else "restart"
-        done = converge_locked([(firewall, None), (tunnel, revival), (watch, None)])
+        gently = {tunnel["unit"]: lambda: peers.adjust(link, tunnel["files"][0]["content"])}
+        done = converge_locked([(firewall, None), (tunnel, revival), (watch, None)], gently)
         if (read(f"/sys/class/net/{link}/mtu") or "").strip() != str(mtu):
             run("ip", "link", "set", link, "mtu", str(mtu))
     if done[1] == "restart":

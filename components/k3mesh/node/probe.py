@@ -17,6 +17,7 @@ _IP_MTU_DISCOVER, _DO_NOT_FRAGMENT = 10, 2
 _HEADERS = 28
 _SMALL = 64
 _RESEND_SECONDS = 0.3
+_FULL_SIZE_AT_ONCE, _MOST_TURNS = 16, 8
 
 
 def _echo_request(identifier: int, sequence: int, size: int) -> bytes:
@@ -60,7 +61,9 @@ def _largest_size(address: str, too_large: int) -> int:
 
 def paths(addresses: list[str], mtu: int, seconds: float, timed: list[str]) -> dict[str, Any]:
     alive = list(echo(addresses, _SMALL, seconds))
-    full_size = echo(alive, mtu, 5)
+    # In turns, since all answers at once could overflow the tunnel's buffer and cost others their packets.
+    turns = min(len(alive) // _FULL_SIZE_AT_ONCE + 1, _MOST_TURNS)
+    full_size = {address for turn in range(turns) for address in echo(alive[turn::turns], mtu, 5)}
     narrow = [address for address in alive if address not in full_size]
     timed = [address for address in timed if address in alive]
     # The least of several, since a busy host only ever adds to the link's own delay.

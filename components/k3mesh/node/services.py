@@ -1,6 +1,7 @@
 """Bring a unit and its files to a wanted state, touching only what differs."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -70,20 +71,22 @@ def install_files(wanted: Wanted) -> list[str | None]:
     return list(owed.values())
 
 
-def _activate(service: Service, action: str | None) -> str | None:
+def _activate(service: Service, action: str | None, gently: Callable[[], bool] | None) -> str | None:
     unit = service["unit"]
     if status(unit)["ActiveState"] != "active":
         action = "restart"
     if command := action or ("reload" if service["always_reload"] else None):
-        if run("systemctl", command, unit, check=False).returncode:
+        done = command == "reload" and gently is not None and gently()
+        if not done and run("systemctl", command, unit, check=False).returncode:
             raise HostError(f"{unit} failed to {command}. Its journal ends:\n{journal(unit)}")
         store(unit, owed=None)
     return action
 
 
-def converge_locked(wanted: Wanted) -> list[str | None]:
-    """Returns what was done to each service."""
-    return [_activate(service, owed) for (service, _), owed in zip(wanted, install_files(wanted), strict=True)]
+def converge_locked(wanted: Wanted, gently: dict[str, Callable[[], bool]] | None = None) -> list[str | None]:
+    """Returns what was done to each service. `gently` has, by unit, what to try in place of a reload."""
+    owed = zip(wanted, install_files(wanted), strict=True)
+    return [_activate(service, action, (gently or {}).get(service["unit"])) for (service, _), action in owed]
 
 
 def converge(services: list[Service]) -> list[str]:
