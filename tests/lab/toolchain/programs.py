@@ -54,7 +54,7 @@ def pulumi():
             shutil.copy(program, folder)
         _go_build("pulumi", folder / "pulumi", *flags, "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi")
 
-    doing = "compiling the Pulumi CLI, about eight minutes; with a pulumi on PATH this is left out"
+    doing = "compiling the Pulumi CLI, about six minutes; with a pulumi on PATH this is left out"
     return cached("pulumi", (_module("pulumi"), flags, language_host), build, doing) / "pulumi"
 
 
@@ -63,7 +63,7 @@ def kubernetes_plugin():
     name, program = "pulumi-kubernetes", "pulumi-resource-kubernetes"
     flags = [UNOPTIMISED, "-ldflags=-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.1"]
     recipe = (_module(name), (HERE / name / "main.go").read_text(), flags)
-    doing = "compiling Pulumi's Kubernetes plugin, about thirteen minutes; with one installed this is left out"
+    doing = "compiling Pulumi's Kubernetes plugin, about nine minutes; with one installed this is left out"
     return cached(name, recipe, lambda folder: _go_build(name, folder / program, *flags, "."), doing) / program
 
 
