@@ -11,6 +11,10 @@ from tests.lab.wait import Timeout, until
 from tests.scenarios.deployment import UP, cluster_of, descendants, hosts, kill
 
 ROLES = {"lb": "balancer", "server": "server", "agent": "agent"}
+# Otherwise each reboot waits 90 s for pods that ignore SIGTERM.
+SHORT_SHUTDOWN = """mkdir -p /run/systemd/system.conf.d
+printf '[Manager]\\nDefaultTimeoutStopSec=3s\\n' > /run/systemd/system.conf.d/soak.conf
+systemctl daemon-reload"""
 IDENTITY = "k3s kubectl --request-timeout=3s get namespace kube-system -o jsonpath={.metadata.uid}"
 
 
@@ -39,6 +43,7 @@ class Soak:
                 lab.faults.partition(host, True)
                 mend.callback(lab.faults.partition, host, False)
             case "reboot":
+                lab.sh(host, SHORT_SHUTDOWN)
                 lab.reboot(host)
         return mend
 
