@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from k3mesh.phases.session import node_sources
 from k3mesh.plan.balancers import SharedSegment
 from k3mesh.plan.links import Link, shared_link
 from k3mesh.render.firewall import firewall
@@ -44,6 +45,24 @@ LAYOUTS = {
         },
     ),
 }
+# The host's own code, on a system that nothing has prepared. Warnings are lost on a host, and wanted here.
+CHECK = """
+import json, sys
+from node import services, system
+
+def run(*argv, **options):
+    done = system.run(*argv, **options)
+    print(done.stdout, done.stderr, file=sys.stderr)
+    return done
+
+services.run = run
+for service in json.load(open("/services.json")):
+    try:
+        services.check(service)
+        print(0)
+    except system.HostError:
+        print(1)
+"""
 
 
 def services_of(plan):
@@ -59,11 +78,12 @@ def services_of(plan):
 
 def check(daemon_check, plan, spoil=""):
     """Returns the exit status of each file's own check, and all that the daemons said."""
-    checked = [file for service in services_of(plan) for file in service.files if file.check]
-    files = {f"/etc/k3mesh/{number}.conf": file.content + spoil for number, file in enumerate(checked)}
-    commands = (f"{' '.join(file.check)} {path} >&2; echo $?" for path, file in zip(files, checked, strict=True))
+    services = [service.model_dump() for service in services_of(plan)]
+    for service in services:
+        service["files"][0]["content"] += spoil
+    files = {f"/node/{name}.py": source for name, source in node_sources().items()}
     links = SEGMENT_LINKS["lb-1"] | {"k3mesh": [f"{plan.balancers.balancers['lb-1']}/16"]}
-    done = daemon_check(["sh", "-c", "; ".join(["mkdir -p /run/k3mesh", *commands])], files, interfaces=links)
+    done = daemon_check(["python3", "-c", CHECK], files | {"/services.json": json.dumps(services)}, interfaces=links)
     return [int(status) for status in done.stdout.split()], done.stderr
 
 
@@ -79,6 +99,13 @@ def test_the_daemons_accept_their_files(daemon_check, written):
 def test_the_daemons_reject_spoilt_files(daemon_check):
     statuses, said = check(daemon_check, deployed(SEGMENT), spoil="\nnonsense here\n")
     assert [status != 0 for status in statuses] == [True] * 5, said
+
+
+def test_keepalived_is_not_left_to_write_the_flags_that_it_reads():
+    """2.2.8 to 2.3.2 overwrite them at each start, and no system of the lab has such a version."""
+    _, service, *_ = services_of(deployed(SEGMENT))
+    assert "track_file" in service.files[0].content
+    assert "init_file" not in service.files[0].content
 
 
 @pytest.mark.parametrize("text", ['a" #b', "x: [y", "$(id) `id` %n", "\\n", "0640", "true", "@PRIVATE_KEY@", "é 雪 🙂"])

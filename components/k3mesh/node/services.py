@@ -2,9 +2,11 @@
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .comments import same_settings
 from .system import STATE, HostError, exclusive, load, read, run, store, tail, write
 
 Service = dict[str, Any]
@@ -18,6 +20,13 @@ def _differs(file: dict[str, Any]) -> bool:
     return bool(read(file["path"]) != file["content"] or Path(file["path"]).stat().st_mode & 0o777 != file["mode"])
 
 
+def _takes_effect(file: dict[str, Any]) -> bool:
+    if not _differs(file):
+        return False
+    old = read(file["path"])
+    return old is None or not same_settings(file["path"], old, file["content"], file["noted"])
+
+
 def _dropped(service: Service) -> list[Path]:
     """Files that we wrote for it once and that it no longer has."""
     wanted = {file["path"] for file in service["files"]}
@@ -26,9 +35,18 @@ def _dropped(service: Service) -> list[Path]:
 
 def needed_effect(service: Service) -> str | None:
     """What the service is owed, by its files now and by a run that was cut short."""
-    effects = [file["effect"] for file in service["files"] if _differs(file)]
+    effects = [file["effect"] for file in service["files"] if _takes_effect(file)]
     effects += [load(service["unit"]).get("owed"), "restart" if _dropped(service) else None]
     return max((effect for effect in effects if effect in _EFFECTS), key=_EFFECTS.index)  # type: ignore[no-any-return]
+
+
+def check(service: Service) -> None:
+    """Have each file that is about to be written accepted by the program that will read it."""
+    for folder in service["folders"]:
+        Path(folder).mkdir(exist_ok=True)
+    for file in service["files"]:
+        if file["check"] and _differs(file):
+            _check(file)
 
 
 def _check(file: dict[str, Any]) -> None:
@@ -43,9 +61,7 @@ def _check(file: dict[str, Any]) -> None:
 def _write_files(service: Service, at_least: str | None) -> str | None:
     """Write what differs and return the effect that is owed, which is on disk before any file is."""
     unit, changed = service["unit"], [file for file in service["files"] if _differs(file)]
-    for file in changed:
-        if file["check"]:
-            _check(file)
+    check(service)
     owed = max(needed_effect(service), at_least, key=_EFFECTS.index)
     store(unit, owed=owed)
     for path in _dropped(service):
@@ -103,6 +119,8 @@ def remove_locked(unit: str) -> None:
     run("systemctl", "stop", unit, check=False)
     for path in paths:
         Path(path).unlink(missing_ok=True)
+    with suppress(OSError):
+        Path(UNIT_FOLDER, f"{unit}.d").rmdir()
     run("systemctl", "reset-failed", unit, check=False)
     (STATE / f"{unit}.json").unlink()
 

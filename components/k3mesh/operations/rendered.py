@@ -4,22 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from k3mesh.phases.session import node_sources
-from k3mesh.plan.balancers import BalancerPlan, HetznerFailover
+from k3mesh.phases import desired
+from k3mesh.plan.balancers import BalancerPlan
 from k3mesh.plan.k3s import K3sPlan
-from k3mesh.plan.links import Link
-from k3mesh.plan.mesh import INTERFACE, Member, MeshPlan
+from k3mesh.plan.mesh import Member, MeshPlan
 from k3mesh.plan.paths import Paths
-from k3mesh.render import haproxy, keepalived, wireguard
-from k3mesh.render.firewall import firewall
-from k3mesh.render.k3s import k3s_service
 from k3mesh.render.service import Service
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What only hosts know (keys, links, secrets) has a stand-in that changes when the real value would."""
-
     mesh: MeshPlan
     balancers: BalancerPlan
     k3s: K3sPlan
@@ -30,35 +24,15 @@ class Layout:
     def _paths(self) -> Paths:
         return Paths(self.roster, self.mesh.profiles)
 
-    @cached_property
-    def _public_keys(self) -> dict[str, str]:
-        return {name: member.login.identity for name, member in self.roster.items()}
-
     def mesh_services(self, name: str) -> Iterator[Service]:
-        member = self.roster[name]
-        yield firewall(self.mesh, self.mesh.profiles[member.role], member.login.port or 22, member.serves.values())
-        yield wireguard.tunnel(name, self.mesh, self.roster, self._paths, self._public_keys)
+        yield desired.host_firewall(self.mesh, self.roster[name])
+        yield desired.tunnel(self.mesh, self.roster, self._paths, name)
 
     def balancer_services(self, name: str) -> Iterator[Service]:
-        plan = self.balancers
-        backends: dict[str, dict[str, str]] = {}
-        for other, member in self.roster.items():
-            for group in (member.role, *member.serves):
-                backends.setdefault(group, {})[other] = member.mesh_address
-        yield haproxy.haproxy(plan, backends)
-        links = {other: self._link(self.roster[other]) for other in backends[plan.role]}
-        address = keepalived.election_address(plan, len(links))
-        yield keepalived.balancer_watch(plan, "0", address, {}, node_sources())
-        if address:
-            yield keepalived.keepalived(plan, links.pop(name), [link.address for link in links.values()])
-
-    def _link(self, member: Member) -> Link:
-        if isinstance(failover := self.balancers.failover, HetznerFailover):
-            return Link(name=INTERFACE, address=member.mesh_address)
-        return Link(name=failover.interface or "shared", address=member.site_address or member.addresses[0])
+        return desired.balancer_services(self.balancers, self.roster, self.mesh.offline, name)
 
     def k3s_service(self, name: str) -> Service:
-        return k3s_service(self.k3s, name, {}, {})
+        return desired.k3s_service(self.k3s, name)
 
 
 def effects(before: Iterable[Service], after: Iterable[Service]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Configure the balancers, standby first, and wait until exactly one holds the address."""
 
+import time
 from typing import Any
 
 from k3mesh.phases.fleet import Fleet
@@ -30,14 +31,19 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
     reports, failures = fleet.attempt([*online(job), *departing], lambda name: report(fleet, plan, roster, name))
     if ours := [failure for name, failure in failures.items() if name not in departing]:
         raise Failure.of("A balancer did not answer:", ours)
-    backends = roster_backends(plan, roster)
+    backends, offline, taking_over = roster_backends(plan, roster), _offline_backends(plan, roster), 0.0
     # The running ones learn of a newcomer before it starts; otherwise it would hear nobody and claim the address.
     for name in sorted(reports, key=lambda name: (reports[name]["backends"] is None, reports[name]["holds"])):
-        services = [haproxy.haproxy(plan, backends), *_election(job, candidates, name)]
+        services = [haproxy.haproxy(plan, backends, offline), *_election(job, candidates, name)]
+        if reports[name]["holds"]:
+            time.sleep(max(0, taking_over - time.monotonic()))
         if not keepalived.election_address(plan, len(candidates)):
             fleet.call(name, "services.remove", unit=keepalived.UNIT)
         for done in fleet.call(name, "services.converge", services=[service.model_dump() for service in services]):
             progress(name, done)
+            # The holder is about to restart too, and until then this one would not take over.
+            if done == f"restart {keepalived.UNIT}":
+                taking_over = time.monotonic() + keepalived.STARTUP_SECONDS + 1
         fleet.call(name, "steering.take_all_back", socket_path=haproxy.SOCKET)
     progress(await_holder(fleet, plan, roster, list(reports)), "holds the floating address")
 
@@ -58,6 +64,11 @@ def roster_backends(plan: BalancerPlan, roster: Roster) -> dict[str, dict[str, s
         }
         for frontend in plan.frontends
     }
+
+
+def _offline_backends(plan: BalancerPlan, roster: Roster) -> set[str]:
+    planned = {name for frontend in plan.frontends for name in frontend.backends}
+    return planned - roster.entries.keys() | {name for name, entry in roster.entries.items() if entry.member.offline}
 
 
 def online(job: BalanceJob) -> list[str]:

@@ -8,7 +8,7 @@ from k3mesh.plan.forwarding import Forward, PlainCheck
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.plan.nodes import Node, Provisioned
-from k3mesh.plan.record import Record, digest
+from k3mesh.plan.record import Record
 from k3mesh.plan.timers import connect_ms
 from k3mesh.spec import ClusterSpec
 
@@ -68,9 +68,6 @@ class BalancerPlan(Record):
         failover = self.failover
         addresses = [failover.vip] if isinstance(failover, SharedSegment) else failover.floating_ips.values()
         return any(":" in address for address in addresses)
-
-    def digests(self) -> dict[str, str]:
-        return dict.fromkeys(self.balancers, digest(self))
 
 
 def plan_balancers(

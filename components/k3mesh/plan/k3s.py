@@ -4,7 +4,7 @@ from k3mesh.plan.endpoint import Endpoint
 from k3mesh.plan.flags import MUST_MATCH, Flags, listed, merged
 from k3mesh.plan.mesh import INTERFACE
 from k3mesh.plan.nodes import Node
-from k3mesh.plan.record import Record, digest
+from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec, Registries
 
 API_PORT = 6443
@@ -52,10 +52,6 @@ class K3sPlan(Record):
             if node.role in roles
         }
         return self.model_copy(update={"nodes": nodes, "drain_timeout": 300})
-
-    def digests(self, role: str) -> dict[str, str]:
-        registries = [self.registries.model_dump_json()] if self.registries else []
-        return {name: digest(self.nodes[name], self.version, *registries) for name in self.named(role)}
 
 
 def plan_node(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from k3mesh.plan.record import Record, digest
+from k3mesh.plan.record import Record
 
 INTERFACE = "k3mesh"
 
@@ -81,6 +81,10 @@ class MeshPlan(Record):
     def online(self) -> list[str]:
         return [name for name, member in self.members.items() if not member.offline]
 
+    @property
+    def offline(self) -> list[str]:
+        return [name for name, member in self.members.items() if member.offline]
+
     def keeps_roster(self, member: Member) -> bool:
         return self.profiles[member.role].relay_rank is not None
 
@@ -88,6 +92,3 @@ class MeshPlan(Record):
         """With host names replaced by what they resolved to."""
         changed = {name: self.members[name].model_copy(update={"addresses": found}) for name, found in resolved.items()}
         return self.model_copy(update={"members": self.members | changed})
-
-    def digests(self) -> dict[str, str]:
-        return {name: digest(member) for name, member in self.members.items()}

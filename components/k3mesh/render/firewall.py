@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from k3mesh.plan.mesh import INTERFACE, MeshPlan, Profile
-from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, unit_file
+from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, needrestart_exemption, unit_file
 
 RULES = "/etc/k3mesh/firewall.nft"
 # Debian's nftables.service flushes every table when it starts, reloads or stops, so this unit follows it.
@@ -32,7 +32,8 @@ def firewall(mesh: MeshPlan, profile: Profile, ssh_port: int, served: Iterable[i
     """`served` are the host's own further ports that answer only on the mesh."""
     profile = profile.model_copy(update={"private_tcp": (*profile.private_tcp, *map(str, sorted(set(served))))})
     rules = File(path=RULES, content=ruleset(mesh, profile, ssh_port), effect="reload", check=("nft", "-c", "-f"))
-    return Service(unit=FIREWALL_UNIT, files=(rules, unit_file(FIREWALL_UNIT, _UNIT)), always_reload=True)
+    files = (rules, unit_file(FIREWALL_UNIT, _UNIT), needrestart_exemption(TUNNEL_UNIT))
+    return Service(unit=FIREWALL_UNIT, files=files, always_reload=True)
 
 
 def ruleset(mesh: MeshPlan, profile: Profile, ssh_port: int) -> str:
@@ -44,6 +45,10 @@ def ruleset(mesh: MeshPlan, profile: Profile, ssh_port: int) -> str:
     port_rules = "".join(f"\n        {rule}" for rule in _port_rules(profile))
     # Hosts that run no pods forward only as relays, from the mesh into the mesh.
     forward_rule = "" if profile.inner_links else f'\n        iifname "{INTERFACE}" oifname != "{INTERFACE}" drop'
+    # One `ct` rule turns connection tracking on, whose table a busy balancer fills. Replies need it only where they
+    # may be bound for a pod, or for a closed port that nothing listens on.
+    tracks = profile.inner_links or profile.private_tcp or profile.private_udp
+    reply_rule = "\n        ct direction reply accept" if tracks else ""
     return f"""\
 {HEADER}table inet k3mesh
 delete table inet k3mesh
@@ -52,8 +57,7 @@ table inet k3mesh {{
     # Before destination NAT, which would carry NodePorts past an input chain.
     chain arriving {{
         type filter hook prerouting priority mangle; policy accept;
-        iifname {trusted} accept{pattern_rules}
-        ct direction reply accept
+        iifname {trusted} accept{pattern_rules}{reply_rule}
         ip daddr {inner} drop
         fib daddr type local jump to_this_host
     }}

@@ -1,11 +1,11 @@
 """HAProxy under our own unit and config, beside any that the host's owner runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from k3mesh.plan.balancers import BalancerPlan, Frontend
 from k3mesh.plan.forwarding import METRICS_PORT
 from k3mesh.render.backends import backends
-from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, unit_file
+from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, needrestart_exemption, unit_file
 
 UNIT = "k3mesh-haproxy.service"
 CONFIG = "/etc/k3mesh/haproxy.cfg"
@@ -66,18 +66,22 @@ defaults
 """
 
 
-def haproxy(plan: BalancerPlan, departing: Mapping[str, Mapping[str, str]]) -> Service:
-    """`departing` holds mesh addresses by each frontend's `group` and name."""
+def haproxy(plan: BalancerPlan, departing: Mapping[str, Mapping[str, str]], offline: Collection[str] = ()) -> Service:
+    """`departing` holds mesh addresses by each frontend's `group` and name.
+
+    An `offline` host is no backend: if it runs after all, it passes its checks but has not learnt of newer peers.
+    """
     lines: list[str] = []
     checkers: dict[object, str] = {}
     for frontend in plan.frontends:
-        addresses = {**departing.get(frontend.group, {}), **frontend.backends}
+        listed = {**departing.get(frontend.group, {}), **frontend.backends}
+        addresses = {name: address for name, address in listed.items() if name not in offline}
         checks = (frontend.plain_check or frontend.name, frozenset(addresses.items()))
         lines += [*_frontend(frontend, plan.ipv6), *backends(frontend, addresses, checkers.get(checks))]
         checkers.setdefault(checks, frontend.name)
     text = HEADER + _PREAMBLE + "\n".join((*lines, *_metrics(plan))) + "\n"
     config = File(path=CONFIG, content=text, effect="reload", check=("haproxy", "-c", "-f"))
-    return Service(unit=UNIT, files=(config, unit_file(UNIT, _UNIT)))
+    return Service(unit=UNIT, files=(config, unit_file(UNIT, _UNIT), needrestart_exemption(UNIT)))
 
 
 def _frontend(frontend: Frontend, ipv6: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ from k3mesh.plan.flag_table import FLAGS
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, K3sPlan
 from k3mesh.render.registries import registry_files
-from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, unit_file
+from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, needrestart_exemption, unit_file
 from k3mesh.spec.kubernetes_values import Version
 
 CONFIG = "/etc/rancher/k3s/config.yaml"
@@ -44,11 +44,13 @@ def k3s_service(
     if node.taints:
         joining = {**joining, "node-taint": list(node.taints)}
     config = config_text(node.role, {**node.flags, **secret_flags})
-    config += f"# flannel takes its MTU from the mesh ({plan.mtu}) when k3s starts.\n"
+    mtu = f"({plan.mtu})"
+    config += f"# flannel takes its MTU from the mesh {mtu} when k3s starts.\n"
     files = [
-        File(path=CONFIG, content=config, mode=0o600),
+        File(path=CONFIG, content=config, mode=0o600, noted=mtu),
         File(path=JOIN_CONFIG, content=config_text(node.role, joining), mode=0o600, effect="none"),
         unit_file(UNITS[node.role], _unit(node.role)),
+        needrestart_exemption(UNITS[node.role]),
     ]
     if node.role == "server":
         files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))

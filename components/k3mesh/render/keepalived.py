@@ -9,13 +9,30 @@ from k3mesh.plan.forwarding import METRICS_PORT
 from k3mesh.plan.links import Link
 from k3mesh.plan.mesh import INTERFACE
 from k3mesh.render import haproxy
-from k3mesh.render.service import HEADER, TUNNEL_UNIT, File, Service, daemon_command, program_files, unit_file
+from k3mesh.render.service import (
+    HEADER,
+    RUN_FOLDER,
+    TUNNEL_UNIT,
+    File,
+    Service,
+    daemon_command,
+    needrestart_exemption,
+    program_files,
+    start_up_drop_in,
+    unit_file,
+)
 
 UNIT = "k3mesh-keepalived.service"
 WATCH_UNIT = "k3mesh-balancer-watch.service"
 CONFIG = "/etc/k3mesh/keepalived.conf"
 WATCH_CONFIG = "/etc/k3mesh/balancer-watch.json"
 UNFIT_FLAG = "/run/k3mesh/balancer-unfit"
+STARTUP_SECONDS = 2
+_FLAGS = f"""\
+[Service]
+# A missing flag reads as healthy. Not with init_file, which 2.2.8 to 2.3.2 write over the flag at each start.
+ExecStartPre=-/bin/sh -c '[ -e {haproxy.DOWN_FLAG} ] || (set -C; echo 1 > {haproxy.DOWN_FLAG})'
+"""
 
 
 def election_address(plan: BalancerPlan, candidates: int) -> str | None:
@@ -50,7 +67,8 @@ RestartSec=1
 WantedBy=multi-user.target{tunnel}
 """
     config = File(path=CONFIG, content=_config(plan, link, peers), effect="reload", check=("keepalived", "-t", "-f"))
-    return Service(unit=UNIT, files=(config, unit_file(UNIT, text)))
+    files = (config, unit_file(UNIT, text), start_up_drop_in(UNIT, "flags", _FLAGS), needrestart_exemption(UNIT))
+    return Service(unit=UNIT, files=files, folders=(RUN_FOLDER,))
 
 
 def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
@@ -72,7 +90,7 @@ def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
 {HEADER}global_defs {{
     vrrp_version 3
     # Time to hear a holder that is already there.
-    vrrp_startup_delay 2
+    vrrp_startup_delay {STARTUP_SECONDS}
     # A busy holder must not be late with its adverts.
     vrrp_priority -20
 }}
@@ -80,13 +98,11 @@ def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
 track_file haproxy_down {{
     file {haproxy.DOWN_FLAG}
     weight 0
-    init_file 1
 }}
 
 track_file unfit {{
     file {UNFIT_FLAG}
     weight 0
-    init_file 0
 }}
 
 vrrp_instance k3mesh {{

@@ -10,6 +10,7 @@ HEADER = "# Written by k3mesh. Change the stack file instead: edits here are ove
 TUNNEL_UNIT = f"wg-quick@{INTERFACE}.service"
 FIREWALL_UNIT = "k3mesh-firewall.service"
 PROGRAM_FOLDER = "/usr/local/lib/k3mesh"
+RUN_FOLDER = "/run/k3mesh"
 
 
 class File(Record):
@@ -20,6 +21,8 @@ class File(Record):
     """What a change to this file does to its service."""
     check: tuple[str, ...] = ()
     """A command that must accept the new file before it is installed; its path is appended."""
+    noted: str = ""
+    """A value in one of its comments that counts as a setting. Otherwise a changed comment has no effect."""
 
 
 class Service(Record):
@@ -27,10 +30,23 @@ class Service(Record):
     files: tuple[File, ...]
     always_reload: bool = False
     """For state that lives in the kernel, where drift leaves the files untouched."""
+    folders: tuple[str, ...] = ()
+    """Those that its files' checks need, before systemd has made them."""
 
 
 def unit_file(unit: str, text: str) -> File:
     return File(path=f"/etc/systemd/system/{unit}", content=HEADER + text)
+
+
+def start_up_drop_in(unit: str, name: str, text: str) -> File:
+    """For what matters only while the unit starts, so that a running one need not restart."""
+    return File(path=f"/etc/systemd/system/{unit}.d/{name}.conf", content=HEADER + text, effect="none")
+
+
+def needrestart_exemption(unit: str) -> File:
+    """After unattended upgrades it would restart the unit on every host, with no handover and no look at the quorum."""
+    path = f"/etc/needrestart/conf.d/k3mesh-{unit.removeprefix('k3mesh-').removesuffix('.service')}.conf"
+    return File(path=path, content=f"{HEADER}$nrconf{{override_rc}}{{qr'^{unit}$'}} = 0;\n", effect="none")
 
 
 def program_files(sources: Mapping[str, str], *modules: str) -> list[File]:

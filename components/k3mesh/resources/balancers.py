@@ -11,7 +11,7 @@ from k3mesh.phases.jobs import BalanceJob, HetznerApi
 from k3mesh.phases.report import Outcome
 from k3mesh.plan.balancers import BalancerPlan
 from k3mesh.plan.endpoint import host_port
-from k3mesh.resources import phase
+from k3mesh.resources import phase, triggers
 from k3mesh.resources.engine import refuse
 from k3mesh.resources.mesh import Mesh
 from k3mesh.resources.standalone import once_made
@@ -70,7 +70,8 @@ class BalancerPair(pulumi.ComponentResource):
         super().__init__("k3mesh:index:BalancerPair", name, None, opts)
         plan: Output[Any] = alone.plan.balancers if alone and planned else Output.from_input(args.plan)
         job = Output.all(access=mesh.access, balancers=plan, hetzner=args.hetzner).apply(_job)
-        hosts, after = plan.apply(BalancerPlan.digests), [mesh.connected.command]
+        hosts = Output.all(plan, mesh.plan).apply(lambda both: triggers.of_balancers(*both))
+        after = [mesh.connected.command]
         self.balanced = phase.repeating(self, name, "balance", job, Outcome, hosts=hosts, after=after)
         if alone and planned:
             pruned = alone.prune(self, name, mesh.access, [mesh.connected, self.balanced])

@@ -12,7 +12,7 @@ from k3mesh.phases.found import Founded
 from k3mesh.phases.jobs import K3sJob, Tokens
 from k3mesh.phases.report import Outcome
 from k3mesh.plan.k3s import K3sPlan
-from k3mesh.resources import phase
+from k3mesh.resources import phase, triggers
 from k3mesh.resources.balancers import BalancerPair
 from k3mesh.resources.mesh import Mesh
 
@@ -58,7 +58,10 @@ class K3sServers(pulumi.ComponentResource):
         self.tokens = Output.all(args.tokens, found.outcome).apply(
             lambda both: both[0].model_copy(update={"ca_hash": both[1].ca_hash})
         )
-        job, hosts = _job(args.mesh, plan, self.tokens, ["server"]), plan.apply(lambda plan: plan.digests("server"))
+        job, hosts = (
+            _job(args.mesh, plan, self.tokens, ["server"]),
+            plan.apply(lambda plan: triggers.of_k3s(plan, "server")),
+        )
         self.converged = phase.repeating(self, name, "servers", job, Outcome, hosts=hosts, after=after)
         self.admin = phase.in_place(self, name, "credentials", job, Admin, follows=[self.converged]).outcome
         self.register_outputs({})
@@ -95,7 +98,7 @@ class K3sAgents(pulumi.ComponentResource):
             "agents",
             _job(args.mesh, plan, servers.tokens, ["server", "agent"]),
             Outcome,
-            hosts=plan.apply(lambda plan: plan.digests("agent")),
+            hosts=plan.apply(lambda plan: triggers.of_k3s(plan, "agent")),
             after=[servers.converged.command, args.mesh.connected.command],
         )
         job = _job(args.mesh, whole, servers.tokens, ["server"])

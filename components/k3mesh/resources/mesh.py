@@ -12,7 +12,7 @@ from k3mesh.phases.jobs import Access, AccessJob, Job, Keyring, MeshJob, Preflig
 from k3mesh.phases.preflight import Enrolment
 from k3mesh.phases.report import Outcome
 from k3mesh.plan.mesh import INTERFACE, MeshPlan
-from k3mesh.resources import phase
+from k3mesh.resources import phase, triggers
 from k3mesh.resources.claims import claimed
 from k3mesh.resources.engine import refuse
 from k3mesh.resources.standalone import Standalone, new_keyring, once_made
@@ -90,9 +90,9 @@ class Mesh(pulumi.ComponentResource):
         # In the state before any host is changed, so that a failed first run can be destroyed too.
         cleanup = phase.on_delete(self, name, "cleanup", self.access.apply(lambda access: AccessJob(access=access)))
         job = Output.all(access=self.access, mesh=plan).apply(lambda parts: MeshJob(**parts))
-        hosts = plan.apply(MeshPlan.digests)
+        hosts, tunnels = plan.apply(triggers.of_mesh), plan.apply(triggers.of_tunnels)
         after = [cleanup, args.gate(self.access)] if args.gate else [cleanup]
-        self.connected = phase.repeating(self, name, "connect", job, Outcome, hosts=hosts, after=after)
+        self.connected = phase.repeating(self, name, "connect", job, Outcome, hosts=hosts, shared=tunnels, after=after)
         self.addresses = plan.apply(lambda plan: {host: one.mesh_address for host, one in plan.members.items()})
         if alone:
             for warning in alone.outline.warnings():

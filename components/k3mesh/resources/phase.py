@@ -52,15 +52,19 @@ def repeating(
     outcome: type[R],
     *,
     hosts: Input[Mapping[str, str]] | None = None,
+    shared: Output[str] | None = None,
     follows: Sequence[Phase[Any]] = (),
     after: Sequence[Resource] = (),
 ) -> Phase[R]:
     """Runs when its job changes or a phase that it `follows` has run. `hosts` lets a preview name who changes.
 
+    It also runs when one of those digests does, or `shared`, which is of what concerns all hosts.
     Deleting first leaves a failed run marked in the state, so it runs again even if the edit is reverted.
     """
     # Every job holds the keyring, so its digest gives nothing away.
-    whole_job = Output.unsecret(job.apply(digest))
+    whole_job = Output.unsecret(
+        Output.all(job, *([] if shared is None else [shared])).apply(lambda parts: digest(*parts))
+    )
     triggers = [hosts or {}, whole_job, *(earlier.command.id for earlier in follows)]
     options = ResourceOptions(delete_before_replace=True, depends_on=list(after))
     return Phase(_command(parent, f"{prefix}-{phase}", job, options, create=phase, triggers=triggers), outcome)
