@@ -3,10 +3,12 @@
 import os
 import socket
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from tests.lab import daemons
+from tests.lab.systems import CONTAINERS
 from tests.lab.toolchain.machine import why_no_lab
 
 NEED_ROOT_ON_LINUX = ("lab", "engine", "daemons")
@@ -24,10 +26,10 @@ def never_the_real_hetzner():
         yield
 
 
-@pytest.fixture(scope="session")
-def daemon_check():
-    """`daemon_check(argv, files, interfaces=...)` runs the real haproxy, keepalived or nft. See `daemons.check`."""
-    return daemons.check
+@pytest.fixture(scope="session", params=CONTAINERS)
+def daemon_check(request):
+    """`daemon_check(argv, files, interfaces=...)` is `daemons.check`, on each release of Debian."""
+    return partial(daemons.check, system=request.param)
 
 
 @pytest.hookimpl(trylast=True)

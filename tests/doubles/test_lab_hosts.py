@@ -23,6 +23,7 @@ HOSTS = [
 @pytest.fixture(scope="module")
 def lab():
     with Lab.start() as lab:
+        lab.choose_systems({"six": "debian-13", "inside": "debian-13"})
         lab.add_hosts(HOSTS)
         yield lab
 
@@ -47,6 +48,14 @@ def test_the_router_has_no_way_out(lab):
     assert lab.router_sh("ip -4 route show default; ip -6 route show default").stdout == ""
     # A lookup in its table, so nothing is sent.
     assert "unreachable" in lab.router_sh("ip route get 203.0.113.99", check=False).stderr
+
+
+def test_each_host_boots_the_system_chosen_for_it(lab):
+    for host, release in (("dual", "12"), ("six", "13")):
+        said = lab.sh(host, ". /etc/os-release; echo $VERSION_ID; systemctl is-system-running --wait").stdout
+        assert said.split() == [release, "running"]
+    with pytest.raises(LabError, match="no system is named 'debian-9'"):
+        lab.choose_systems("debian-9")
 
 
 def test_a_host_has_only_its_own_families(lab):
@@ -95,9 +104,11 @@ def test_a_link_can_be_delayed(lab):
     until(lambda: fastest_round_trip() < 40, 20, "the delay to end")
 
 
-def test_packages_install_offline(lab):
-    assert lab.sh("six", "command -v wg nft haproxy keepalived iptables", check=False).stdout == ""
-    lab.sh("six", "apt-get update && apt-get install --yes --no-install-recommends wireguard-tools && wg genkey")
+@pytest.mark.parametrize("host", ["mapped", "six"])
+def test_packages_install_offline(lab, host):
+    assert lab.sh(host, "command -v wg nft haproxy keepalived iptables", check=False).stdout == ""
+    lab.sh(host, "apt-get update && apt-get install --yes --no-install-recommends wireguard-tools && wg genkey")
+    lab.sh(host, "apt-get install --simulate --no-install-recommends needrestart")
 
 
 def test_power(lab):

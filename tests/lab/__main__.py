@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 from tests.lab import stack
-from tests.lab.hosts import prepare_for_hosts
 from tests.lab.lab import CLUSTER, Lab, current_name, stack_config
 from tests.lab.operator import kubernetes_plugin, real_plugin
 from tests.lab.sandbox import remove_abandoned
@@ -50,7 +49,6 @@ def up(name="lab"):
     config = stack_config(name)
     if lab.running() and lab.stack_name not in (None, name):
         raise LabError(f"the lab is running the stack {lab.stack_name!r}; run `scripts/lab down` first")
-    prepare_for_hosts()
     programs.pulumi()
     kubernetes_plugin()
     if not lab.running():

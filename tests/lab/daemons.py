@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from tests.lab.shell import SYSTEM_PATH, call, write
+from tests.lab.systems import DEFAULT
 from tests.lab.toolchain import debian, machine
 
 # Mounts and links end with the namespaces, and the cached root is only ever a lower layer.
@@ -20,14 +21,14 @@ shift
 """
 
 
-def check(argv, files, interfaces=None):
+def check(argv, files, interfaces=None, system=DEFAULT):
     """Run `argv` in a throwaway Debian root and network namespace, and return its CompletedProcess.
 
     `files` maps paths (relative ones are under /, where it runs) to text, or to a pair of text and mode.
     `interfaces` lists names, or maps each to its addresses: {"eth0": ["192.0.2.11/24"]}.
     """
     machine.require("ip")
-    root = debian.with_daemons()
+    root = debian.with_daemons(system)
     script = PREPARE
     if not isinstance(interfaces, dict):
         interfaces = {name: [] for name in interfaces or []}

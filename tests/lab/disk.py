@@ -3,14 +3,10 @@
 import shlex
 import shutil
 import uuid
-from pathlib import Path
 
 from tests.lab.shell import call, write
 from tests.lab.toolchain import debian
 
-INIT = "/usr/lib/lab-init"
-# A container runtime cannot keep its own overlays on an overlay.
-REAL_DIRECTORIES = ["/var/lib/kubelet", "/var/lib/rancher"]
 # The lab's own key has its own file, so `scripts/lab ssh` works whatever happens to authorized_keys.
 SSHD_CONFIG = "Port {port}\nAuthorizedKeysFile .ssh/authorized_keys /etc/ssh/lab_keys/%u\n"
 
@@ -21,21 +17,18 @@ def make_key(path, kind="ed25519"):
 
 
 class Disk:
-    def __init__(self, sandbox, folder):
+    def __init__(self, sandbox, folder, system):
         self.sandbox = sandbox
         self.folder = folder
+        self.system = system
         self.root = folder / "root"
         self.upper = folder / "upper"
 
-    def binds(self):
-        return [f"--bind={self.folder / Path(path).name}:{path}" for path in REAL_DIRECTORIES]
-
     def install(self, name, user, port, cloud, files):
-        for folder in ("root", "upper", "work", *(Path(path).name for path in REAL_DIRECTORIES)):
+        for folder in ("root", "upper", "work"):
             (self.folder / folder).mkdir(parents=True)
             (self.folder / folder).chmod(0o755)
         own = {
-            INIT: (Path(__file__).with_name("init.sh").read_text(), 0o755),
             # Masked: starting a user's service manager doubles the cost of each SSH login.
             "/etc/systemd/system/user@.service": "",
             "/etc/hostname": f"{name}\n",
@@ -52,20 +45,23 @@ class Disk:
             own[f"/etc/sudoers.d/{user}"] = (f"{user} ALL=(ALL) NOPASSWD:ALL\n", 0o440)
         for path, content in (own | files).items():
             write(self.upper / path.lstrip("/"), *(content if isinstance(content, tuple) else [content]))
-        layers = f"lowerdir={debian.system() / 'root'},upperdir={self.upper},workdir={self.folder / 'work'}"
+        layers = f"lowerdir={debian.system(self.system) / 'root'},upperdir={self.upper},workdir={self.folder / 'work'}"
         # Volatile: a host's fsync does not wait for the machine's disk.
         self.sandbox.sh(shlex.join(["mount", "-t", "overlay", "-o", f"{layers},volatile", "lab", str(self.root)]))
         if not cloud:
             self._admit_operator(user)
 
     def _admit_operator(self, user):
+        # With this machine's programs: the host's may be for another processor.
         script = """
-            id "$1" >/dev/null 2>&1 || useradd --create-home --no-user-group --shell /bin/bash --password '*' "$1"
-            cd "$(getent passwd "$1" | cut -d: -f6)"
-            umask 077 && mkdir -p .ssh && cat >.ssh/authorized_keys && chown -R "$1" .ssh
+            grep -q "^$2:" "$1/etc/passwd" ||
+                useradd --prefix "$1" --create-home --no-user-group --shell /bin/bash --password '*' "$2"
+            entry=$(grep "^$2:" "$1/etc/passwd")
+            cd "$1$(echo "$entry" | cut -d: -f6)"
+            umask 077 && mkdir -p .ssh && cat >.ssh/authorized_keys && chown -R "$(echo "$entry" | cut -d: -f3)" .ssh
         """
         key = (self.sandbox.folder / "home/.ssh/id_ed25519.pub").read_text()
-        self.sandbox.sh(shlex.join(["chroot", str(self.root), "sh", "-ec", script, "lab", user]), input=key)
+        self.sandbox.sh(shlex.join(["sh", "-ec", script, "lab", str(self.root), user]), input=key)
 
     def host_keys(self):
         return [path.read_text().strip() for path in sorted(self.upper.glob("etc/ssh/ssh_host_*_key.pub"))]

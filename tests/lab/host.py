@@ -1,47 +1,49 @@
-"""One lab host: its record, its power switch and a root shell inside it."""
+"""One lab host: its record and its power switch."""
 
 import contextlib
 import json
 import pickle
 import shutil
 import sys
+from abc import ABC, abstractmethod
 from dataclasses import asdict
-from pathlib import Path
 
-from tests.lab import network
 from tests.lab.disk import Disk
 from tests.lab.segments import Link
-from tests.lab.shell import SYSTEM_PATH, LabError, call, try_lock, write
+from tests.lab.shell import SYSTEM_PATH, LabError, try_lock, write
 from tests.lab.wait import until
 
-BOOT_SECONDS = 120
 RUNNING = ("starting", "running", "degraded")
+VARIABLES = [f"PATH={SYSTEM_PATH}", "HOME=/root", "LANG=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"]
 
 
-class Host:
+class Host(ABC):
     """`addresses` are what others dial. `links[0].port` is the router's end of its first link."""
+
+    boot_seconds = 120
 
     def __init__(self, sandbox, name):
         self.sandbox = sandbox
         self.name = name
         self.folder = sandbox.folder / "hosts" / name
         self.netns = f"host-{name}"
-        self.disk = Disk(sandbox, self.folder / "disk")
         self.cgroup = sandbox.cgroup.child(self.netns)
         self.switched_off = self.folder / "off"
-        record = json.loads((self.folder / "host.json").read_text())
+        record = record_of(sandbox, name)
         self.addresses, self.user, self.port, self.cloud = (record[k] for k in ("addresses", "user", "port", "cloud"))
         self.links = [Link(**link) for link in record["links"]]
+        self.system = record["system"]
+        self.disk = Disk(sandbox, self.folder / "disk", self.system)
 
     @classmethod
-    def create(cls, sandbox, name, addresses, links, user, port, cloud, files):
+    def create(cls, sandbox, name, addresses, links, user, port, cloud, files, system):
         folder = sandbox.folder / "hosts" / name
         write(folder / "files.pickle", pickle.dumps(files), 0o600)
         record = {"addresses": addresses, "user": user, "port": port, "cloud": cloud, "links": list(map(asdict, links))}
-        write(folder / "host.json", json.dumps(record))
+        write(folder / "host.json", json.dumps(record | {"system": system}))
         host = cls(sandbox, name)
         try:
-            sandbox.sh("".join(map(network.lay_cable, links)), label=f"linking {name}")
+            sandbox.sh("".join(map(host.lay_cable, links)), label=f"linking {name}")
             host.install()
         except BaseException:
             host.remove()
@@ -52,7 +54,7 @@ class Host:
         """Give the host a blank disk."""
         self.disk.erase()
         files = pickle.loads((self.folder / "files.pickle").read_bytes())
-        self.disk.install(self.name, self.user, self.port, self.cloud, files)
+        self.disk.install(self.name, self.user, self.port, self.cloud, self.own_files() | files)
 
     def remove(self):
         self.kill()
@@ -71,7 +73,7 @@ class Host:
         def switched_on():
             lock = try_lock(self.folder / "power.lock")
             if not lock:
-                return self.pid() and self.sh("systemctl is-system-running", check=False).stdout.strip() in RUNNING
+                return self.alive() and self.sh("systemctl is-system-running", check=False).stdout.strip() in RUNNING
             with lock:
                 self.switched_off.unlink(missing_ok=True)
                 argv = [sys.executable, "-m", "tests.lab.power", self.sandbox.name, self.name]
@@ -79,7 +81,7 @@ class Host:
             return True
 
         # A host that is still shutting down holds the lock, and is waited out.
-        until(switched_on, BOOT_SECONDS, f"{self.name} to start", 0.05)
+        until(switched_on, self.boot_seconds, f"{self.name} to start", 0.05)
 
     def wait_for_ssh(self):
         """Asked inside the host, so that no firewall matters."""
@@ -88,9 +90,9 @@ class Host:
         script = f"[ ! -e /run/nologin ] && {probe}"
 
         def answers():
-            return not self.powered() or (self.pid() and self.sh(script, check=False, timeout=20).returncode == 0)
+            return not self.powered() or (self.alive() and self.sh(script, check=False, timeout=20).returncode == 0)
 
-        until(answers, BOOT_SECONDS, f"SSH on {self.name}", 0.1)
+        until(answers, self.boot_seconds, f"SSH on {self.name}", 0.1)
         if not self.powered():
             console = self.sandbox.log(self.netns).read_text(errors="replace")
             raise LabError(f"{self.name} did not boot:\n{console[-2000:]}")
@@ -106,38 +108,48 @@ class Host:
 
         until(off, 60, f"{self.name} to stop", 0.02)
 
+    def reboot(self):
+        """A clean reboot from inside. Returns once SSH answers again."""
+
+        def boot_id():
+            return self.sh("cat /proc/sys/kernel/random/boot_id", timeout=30).stdout
+
+        before = boot_id()
+        # The shutdown may end this command before it can report.
+        with contextlib.suppress(LabError):
+            self.sh("systemctl reboot", timeout=60)
+        until(lambda: boot_id() != before, self.boot_seconds + 90, f"{self.name} to reboot", 0.05)
+        self.wait_for_ssh()
+
+    @staticmethod
+    @abstractmethod
+    def prepare(system):
+        """Fetch and build what such hosts need."""
+
+    @abstractmethod
+    def own_files(self):
+        """What its kind of host needs on its disk."""
+
+    @abstractmethod
+    def lay_cable(self, link):
+        """Shell lines that make a link."""
+
+    @abstractmethod
     def unplug(self):
-        """Take the links back. The router's ends stay, and with them its routes."""
-        lines = (
-            f"ip -n {self.netns} link set eth{index} down netns {self.sandbox.holder} name {link.port} || true"
-            for index, link in enumerate(self.links)
-        )
-        self.sandbox.sh("\n".join(lines))
+        """Make sure that nothing more is heard of the host."""
 
-    def pid(self):
-        """The host's systemd, as this machine numbers it; None while there is none."""
-        depth = len(_status("self")["NSpid"].split()) + 1
-        for pid in sorted(self.cgroup.pids()):
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                status = _status(pid)
-                numbers = status["NSpid"].split()
-                if len(numbers) == depth and numbers[-1] == "1" and status["Name"].strip() == "systemd":
-                    return pid
-        return None
+    @abstractmethod
+    def run(self):
+        """Run the host until it stops, and say whether it asked to be started again."""
 
-    def entering(self):
-        """The start of a command line that runs the rest as root inside the host."""
-        pid = self.pid()
-        if pid is None:
-            raise LabError(f"{self.name} is not running")
-        namespaces = ["--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup"]
-        variables = [f"PATH={SYSTEM_PATH}", "HOME=/root", "LANG=C.UTF-8", "DEBIAN_FRONTEND=noninteractive"]
-        return ["nsenter", f"--target={pid}", *namespaces, "--root", "--wd", "/usr/bin/env", "-i", *variables]
+    @abstractmethod
+    def alive(self):
+        """Whether it is far enough up for `sh`."""
 
-    def sh(self, script, **options):
-        return call(*self.entering(), "bash", "-ec", script, label=f"`{script.strip()}` on {self.name}", **options)
+    @abstractmethod
+    def sh(self, script, check=True, input=None, timeout=None):
+        """Run `bash -e` as root inside the host, without its network."""
 
 
-def _status(pid):
-    lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
-    return dict(line.split(":", 1) for line in lines)
+def record_of(sandbox, name):
+    return json.loads((sandbox.folder / "hosts" / name / "host.json").read_text())

@@ -1,16 +1,18 @@
 """The lab's hosts, by name: adding and removing them, and what can be done to each."""
 
+import json
 import os
 import re
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.lab import segments
-from tests.lab.host import BOOT_SECONDS, Host
+from tests.lab import segments, systems
+from tests.lab.container import Container
+from tests.lab.guest import Guest
+from tests.lab.host import record_of
 from tests.lab.segments import Link
 from tests.lab.shell import LabError, write
-from tests.lab.toolchain import bundle, machine
-from tests.lab.wait import until
+from tests.lab.toolchain import bundle
 
 
 class Hosts:
@@ -26,10 +28,21 @@ class Hosts:
     def host(self, name):
         if name not in self.host_names():
             raise LabError(f"no host is named {name!r}; the lab has {', '.join(self.host_names()) or 'none'}")
-        return Host(self.sandbox, name)
+        return open_host(self.sandbox, name)
 
-    def add_host(self, name, addresses, user="root", port=22, files=None):
+    def choose_systems(self, choice):
+        """For hosts that are created from now on: one system's name, or a mapping from hosts' names to one."""
+        for system in [choice] if isinstance(choice, str) else choice.values():
+            systems.named(system)
+        write(self.sandbox.folder / "systems.json", json.dumps(choice))
+
+    def system_for(self, name):
+        chosen = self.sandbox.folder / "systems.json"
+        return systems.of_host(json.loads(chosen.read_text()) if chosen.exists() else systems.of_stack(None), name)
+
+    def add_host(self, name, addresses, user="root", port=22, files=None, system=None):
         """Create and boot a host that the operator's key opens. Returns once SSH answers."""
+        system = system or self.system_for(name)
         addresses = [addresses] if isinstance(addresses, str) else list(addresses)
         if not addresses:
             raise LabError(f"{name} has no address")
@@ -37,18 +50,17 @@ class Hosts:
         for link in links:
             if link.bridge not in segments.BRIDGES:
                 self.network.ensure_site(link.bridge)
-        host = self._create(name, addresses, links, user, port, False, files)
+        host = self._create(name, addresses, links, user, port, False, files, system)
         host.power_on()
         host.wait_for_ssh()
         return host
 
     def add_hosts(self, wanted):
         """`add_host` for each tuple of arguments, in parallel."""
-        prepare_for_hosts()
         with ThreadPoolExecutor(4 * os.cpu_count()) as pool:
             return list(pool.map(lambda arguments: self.add_host(*arguments), wanted))
 
-    def add_cloud_host(self, name, ipv4=None, ipv6=None, files=None):
+    def add_cloud_host(self, name, ipv4=None, ipv6=None, files=None, system=systems.DEFAULT):
         """Create a host that is still off, on its own link to the router, which routes it a /32 and a /64.
 
         It has no keys: cloud-init makes them, from a seed in /var/lib/cloud/seed/nocloud. `files` maps
@@ -59,17 +71,18 @@ class Hosts:
             if address:
                 link.addresses.append(f"{address}/{length}")
                 link.gateways.append(gateway)
-        return self._create(name, [address for address in (ipv4, ipv6) if address], [link], "root", 22, True, files)
+        addresses = [address for address in (ipv4, ipv6) if address]
+        return self._create(name, addresses, [link], "root", 22, True, files, system)
 
-    def _create(self, name, addresses, links, user, port, cloud, files):
+    def _create(self, name, addresses, links, user, port, cloud, files, system):
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.-]{0,62}", name):
             raise LabError(f"{name!r} is not a host name")
         if name in self.host_names():
             raise LabError(f"the lab already has a host named {name}")
-        prepare_for_hosts()
+        prepare_for_hosts([system])
         for link in links:
             link.port = f"h{secrets.token_hex(4)}"
-        return Host.create(self.sandbox, name, addresses, links, user, port, cloud, files or {})
+        return _kind(system).create(self.sandbox, name, addresses, links, user, port, cloud, files or {}, system)
 
     def remove_host(self, name):
         self.host(name).remove()
@@ -86,7 +99,7 @@ class Hosts:
         self.host(name).kill()
 
     def freeze(self, name):
-        """A hung host: its kernel still answers ping and accepts connections."""
+        """A hung host. A container's kernel still answers ping and accepts connections; a guest's does not."""
         self._running(name).cgroup.freeze()
 
     def thaw(self, name):
@@ -101,12 +114,7 @@ class Hosts:
 
     def reboot(self, name):
         """A clean reboot from inside. Returns once SSH answers again."""
-        host = self._running(name)
-        before = host.pid()
-        # The shutdown may end this command before it can report.
-        host.sh("systemctl reboot", check=False, timeout=60)
-        until(lambda: host.pid() not in (None, before), BOOT_SECONDS + 90, f"{name} to reboot", 0.05)
-        host.wait_for_ssh()
+        self._running(name).reboot()
 
     def sh(self, name, script, check=True, input=None, timeout=300):
         """Run `bash -e` as root inside a host, whatever its firewall says."""
@@ -137,7 +145,16 @@ class Hosts:
         return host
 
 
-def prepare_for_hosts():
-    """Fetch what hosts need. This cannot be done from inside the lab, which has no way out."""
-    machine.require("systemd-nspawn")
-    bundle.bundle()
+def open_host(sandbox, name):
+    return _kind(record_of(sandbox, name)["system"])(sandbox, name)
+
+
+def prepare_for_hosts(names):
+    """Fetch what hosts with these systems need. This cannot be done from inside the lab, which has no way out."""
+    bundle.bundle()  # The release mirror serves its images.
+    for name in names:
+        _kind(name).prepare(name)
+
+
+def _kind(system):
+    return Guest if systems.named(system).guest else Container

@@ -18,6 +18,7 @@ from tests.lab.operator import Operator
 from tests.lab.sandbox import Sandbox, remove_abandoned
 from tests.lab.segments import HCLOUD_URL, MIRROR_URL
 from tests.lab.shell import CHECKOUT, LabError, write
+from tests.lab.systems import CONTAINERS, of_stack
 from tests.lab.toolchain import machine
 from tests.lab.wait import until
 
@@ -101,7 +102,7 @@ class Lab(Hosts):
 
     def spawn(self, name, *argv, netns="services", env=None):
         """Start a process that lives until `stop(name)` or `down`. In it, `Lab.attach()` gives this lab."""
-        prepare_for_hosts()
+        prepare_for_hosts(CONTAINERS)
         return self.sandbox.spawn(name, argv, netns, f"service-{name}", env)
 
     def spawned(self, name):
@@ -134,15 +135,17 @@ class Lab(Hosts):
         """`k3mesh:cluster`, as the copy of the stack file has it now."""
         return self._read_stack()["config"].get(CLUSTER, {}) if self.stack_file.exists() else {}
 
-    def use_stack(self, source, name=None, boot=True):
+    def use_stack(self, source, name=None, boot=True, systems=None):
         """Select a stack and boot its hosts. `source` names a file in stacks/, or is a `config` mapping or a cluster.
 
         A stack that was used before keeps its state. Other hosts stay, unless their name or address is wanted.
+        `systems` is as for `choose_systems`, and overrides the lab's choice for this stack.
         """
         config = stack_config(source) if isinstance(source, str) else copy.deepcopy(source)
         if "pools" in config:
             config = {CLUSTER: config}
         name = name or (source if isinstance(source, str) else config.get(CLUSTER, {}).get("name", "test"))
+        self.choose_systems(of_stack(source) if systems is None else systems)
         self.operator.offer_pulumi()
         self.operator.select_stack(name)
         self.operator.forget_kubeconfig()

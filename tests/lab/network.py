@@ -68,11 +68,23 @@ def new_namespace(name, forwards=False):
 
 def lay_cable(link):
     """Shell lines that make a link. Its host's end waits, under the port's name, in the holder's empty namespace."""
-    mac = "02:" + hashlib.sha256(link.addresses[0].encode()).digest()[:5].hex(":")
-    script = f"ip link add {link.port} address {mac} type veth peer name {link.port} netns router\n"
+    script = f"ip link add {link.port} address {mac_of(link)} type veth peer name {link.port} netns router\n"
+    return script + _connect(link)
+
+
+def lay_tap(link):
+    """Shell lines that make a guest's link: a tap in the router, which qemu opens."""
+    return f"ip -n router tuntap add {link.port} mode tap vnet_hdr\n" + _connect(link)
+
+
+def mac_of(link):
+    return "02:" + hashlib.sha256(link.addresses[0].encode()).digest()[:5].hex(":")
+
+
+def _connect(link):
     if link.bridge:
-        return script + f"ip -n router link set {link.port} master {link.bridge} up\n"
-    script += f"ip -n router link set {link.port} up\n"
+        return f"ip -n router link set {link.port} master {link.bridge} up\n"
+    script = f"ip -n router link set {link.port} up\n"
     script += f"ip -n router address add {CLOUD_GATEWAYS[0]}/32 dev {link.port}\n"
     script += f"ip -n router address add {CLOUD_GATEWAYS[1]}/64 dev {link.port}\n"
     for address in link.addresses:

@@ -41,7 +41,8 @@ class LabMachines:
         """Returns long before sshd is ready."""
         if server["id"] not in self._hosts:
             ipv6 = server["ipv6"] and router.first_address(server["ipv6"])
-            host = self._lab.add_cloud_host(server["host"], server["ipv4"], ipv6, seed(server))
+            system = "debian-13" if server["image"]["name"] == "debian-13" else "debian-12"
+            host = self._lab.add_cloud_host(server["host"], server["ipv4"], ipv6, seed(server), system)
             with self._lock:
                 self._hosts[server["id"]] = host
                 self.route(self._links)  # Its firewall is up before it is.

@@ -10,6 +10,7 @@ import tarfile
 from pathlib import Path
 
 from tests.lab.shell import call, write
+from tests.lab.systems import DEFAULT
 from tests.lab.toolchain import debian, machine, programs
 from tests.lab.toolchain.cache import cached
 
@@ -25,9 +26,12 @@ exec /opt/lab/libexec/{command} "$@"
 """
 
 
-def bundle():
-    unpacked, etcd, kubernetes = debian.system() / "bundled", programs.etcd(), programs.kubernetes()
+def bundle(system=DEFAULT):
+    """The container runtime and iptables are the system's own, since they load its libraries."""
+    unpacked, etcd, kubernetes = debian.system(system) / "bundled", programs.etcd(), programs.kubernetes()
     packaged = programs.packaged()
+    # One image for all, as the release mirror serves one.
+    busybox = debian.system() / "bundled/bin/busybox"
 
     def build(folder):
         sources = [*etcd.iterdir(), *(kubernetes / name for name in KUBERNETES), *(unpacked / path for path in RUNTIME)]
@@ -37,12 +41,13 @@ def bundle():
         shutil.copytree(next(unpacked.glob("usr/lib/*-linux-gnu")), folder / "lib", symlinks=True)
         for name, command in WRAPPED.items():
             write(folder / "bin" / name, WRAPPER.format(command=command), 0o755)
-        write(folder / "images/busybox.tar", _image(unpacked / "bin/busybox"))
+        write(folder / "images/busybox.tar", _image(busybox))
         machine.require("zstd")
         call("zstd", "--quiet", folder / "images/busybox.tar")
 
-    recipe = (str(unpacked.parent.name), etcd.name, programs.KUBERNETES, programs.PACKAGED, Path(__file__).read_text())
-    return cached("bundle", recipe, build, "assembling what k3s would bundle")
+    systems = (unpacked.parent.name, debian.system().name)
+    recipe = (systems, etcd.name, programs.KUBERNETES, programs.PACKAGED, Path(__file__).read_text())
+    return cached("bundle", recipe, build, f"assembling what k3s would bundle for {system}")
 
 
 def _link(sources, folder):
