@@ -16,6 +16,8 @@ config:
         role: server
         hosts:
           server-1: {address: 192.0.2.21}
+          server-2: {address: 192.0.2.22}
+          server-3: {address: 192.0.2.23}
       agent:
         role: agent
         hosts:
