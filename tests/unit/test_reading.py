@@ -100,6 +100,18 @@ def test_one_unreadable_value_is_blamed_alone():
     assert noise == {}
 
 
+@pytest.mark.parametrize("address", ["192.0.2.300", ["192.0.2.31", "2001:zz::1"], "ops@192.0.2.31"])
+def test_a_bad_address_is_not_also_missing(address):
+    (text,) = problems_of(edited(SEGMENT, {f"{AGENT}.address": address})).values()
+    assert "neither an IP address nor a host name" in text
+
+
+def test_an_ssh_alias_may_have_an_underscore_and_keeps_its_case():
+    plan = plan_settings(edited(SEGMENT, {f"{AGENT}.address": "Rack_2.lab"}))
+    assert plan.mesh.members["agent-1"].login.address == "Rack_2.lab"
+    assert set(problems_of(edited(SEGMENT, {"endpoint.dnsNames": "k8s_1.example.com"}))) == {"endpoint.dnsNames[0]"}
+
+
 def test_an_unknown_key_is_refused_at_every_level():
     parents = {path.rpartition(".")[0] for path in PATHS} - {"pools.web.labels"}
     for path in (f"{parent}.zzz".lstrip(".") for parent in parents):

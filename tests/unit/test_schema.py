@@ -103,6 +103,7 @@ def test_secrets_and_the_keys_of_others_are_allowed_but_no_typo_of_ours(validato
     whole = stack(SEGMENT, **secrets, **{"aws:tags": {"a": [1]}}) | {"encryptionsalt": "v1:a", "environment": ["x"]}
     validator.validate(whole)
     validator.validate(stack(SEGMENT, registryPasswords={"ghcr.io": {"secure": "v1:abc"}}))
+    validator.validate(stack(SEGMENT) | {"defaults": {"user": "ops"}})
     validator.validate({"config": {"cluster": json.dumps(SEGMENT)}})
     for key in ("k3mesh:sshPrivatKey", "k3mesh:clusters", "pools"):
         assert not validator.is_valid(stack(SEGMENT, **{key: "x"}))

@@ -1,6 +1,7 @@
 """Stack files as they lie on disk, and `k3mesh plan`."""
 
 import json
+import tracemalloc
 
 import pytest
 import yaml
@@ -31,7 +32,13 @@ SAME_FILES = {
     "JSON text": stack_text(json.dumps(SEGMENT)),
     "beside secrets": CLEAN + "  hcloud:token: {secure: abc}\n  k3mesh:serverToken: {secure: abc}\nencryptionsalt: v1",
     "merge": CLEAN.replace("role: agent", "<<: {role: server}\n        role: agent"),
-    "merges of merges": chain("{<<: [@, @]}", 60) + CLEAN,
+    "merges of merges": chain("{<<: [@, @]}", 4) + CLEAN,
+    "a key for anchors": "defaults:\n  agent: &a {role: agent}\n" + CLEAN.replace("role: agent", "<<: *a"),
+    "an extension key": "x-notes: none yet\n" + CLEAN,
+    "an anchor defined again": "a: &r server\nb: &r agent\n" + CLEAN.replace("role: agent", "role: *r"),
+    "the first merge wins": CLEAN.replace("role: agent", "<<: [{role: agent}, {role: server}]"),
+    "document markers": f"---\n{CLEAN}---\n# The end.\n",
+    "an end marker": f"{CLEAN}...\n",
 }
 BAD_FILES = {
     "empty": ("", "config.k3mesh:cluster: is missing"),
@@ -44,11 +51,25 @@ BAD_FILES = {
     "two clusters": (CLEAN + "  cluster: {}", "both with and without"),
     "huge": ("#" * 1_000_001, "larger than"),
     "deep": ("[" * 60 + "]" * 60, "nests deeper"),
-    "deep by aliases": (chain("{k: @}", 2000) + "config: *a2000", "nests deeper"),
+    "deep by aliases": (chain("{k: @}", 2000) + "config: *a2000", "Remove the aliases"),
     "multiplying aliases": (chain("[@, @, @, @, @]", 10) + "config: {cluster: {k3s: *a10}}", "Remove the aliases"),
-    "aliases as a key": (chain("[@, @, @, @]", 40) + "? *a40\n: 1", "is not valid YAML"),
+    "aliases as a key": (chain("[@, @]", 2) + "? *a2\n: 1", "is not valid YAML"),
+    "no anchor": ("config: *a", "Define &a above it"),
+    "merging a word": ("config: {<<: a}", "merges what is not a mapping"),
+    "a second document": (CLEAN + "---\nconfig: {}", "starts a second document"),
+    "one key typed two ways": (CLEAN.replace("agent-1:", "8:").replace("agent-2:", "010:"), "is a duplicate"),
+    "a secret inside": (CLEAN.replace("name: prod", "name: {secure: abc}"), "holds a secret value"),
+    "a secret as a number": (CLEAN + "  k3mesh:s3AccessKey: 0123", "k3mesh:s3AccessKey: is read as a number"),
     "a loop": ("config: {cluster: &a {pools: *a}}", "Remove the aliases"),
     **{f"tag {tag}": (f"config: !!{tag} ''", "line 1: has a YAML tag") for tag in ("bool", "int", "timestamp")},
+}
+
+BOMBS = {
+    "merges of merges": chain("{<<: [@, @]}", 60),
+    "a chain of merges": "a0: &a0 {k: v}\n"
+    + "".join(f"a{n + 1}: &a{n + 1} {{<<: *a{n}, k{n}: v}}\n" for n in range(20000)),
+    "one long string": f"a: &a {'x' * 500_000}\nb: [{'*a, ' * 40_000}]\n",
+    "one long key": f"a: &a {'x' * 500_000}\nb: [{'{*a : 1}, ' * 40_000}]\n",
 }
 
 
@@ -73,12 +94,22 @@ def test_another_form_of_the_file_gives_the_same_plan(text):
     assert plan_file(text) == plan_settings(SEGMENT)
 
 
-def test_scalars_are_read_as_pulumi_reads_them():
-    labels = "labels: {country: no, since: 2026-01-02, code: 1_0}\n        role: agent"
-    text = CLEAN.replace("role: agent", labels).replace("192.0.2.31", "[192.0.2.31, 2001:1:2:3:4:5:6:7]")
-    plan = plan_file(text)
-    assert plan.k3s.nodes["agent-1"].labels == {"country": "no", "since": "2026-01-02", "code": "1_0"}
+def test_what_only_yaml_1_1_takes_for_a_number_or_boolean_is_text():
+    text = CLEAN.replace("role: agent", "labels: {country: no}\n        role: agent")
+    plan = plan_file(text.replace("192.0.2.31", "[192.0.2.31, 2001:1:2:3:4:5:6:7]"))
+    assert plan.k3s.nodes["agent-1"].labels == {"country": "no"}
     assert plan.mesh.members["agent-1"].addresses[1] == "2001:1:2:3:4:5:6:7"
+
+
+@pytest.mark.parametrize("text", BOMBS.values(), ids=BOMBS)
+def test_aliases_that_multiply_are_refused_before_they_are_written_out(text):
+    tracemalloc.start()
+    try:
+        with pytest.raises(Refusal, match="Remove the aliases"):
+            plan_file(text + CLEAN)
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(("text", "words"), BAD_FILES.values(), ids=BAD_FILES)

@@ -7,33 +7,16 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-import yaml
-
+from k3mesh.resources.project_files import NAME_ONE, project_file, read, stack_folder
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.problems import abridge, suggest
-from k3mesh.spec.stack_file import LARGEST_FILE
 
-_NAME_ONE = "Name a stack file, like stacks/Pulumi.prod.yaml."
-
-
-def read(stack_file: Path) -> bytes:
-    try:
-        with stack_file.open("rb") as file:
-            return file.read(LARGEST_FILE + 1)
-    except OSError as error:
-        raise Refusal([Problem(str(stack_file), f"cannot be read: {error.strerror}. {_NAME_ONE}")]) from None
+__all__ = ["find", "project_file", "read", "selected_stack", "stack_of"]
 
 
 def stack_of(stack_file: Path) -> str | None:
     found = re.fullmatch(r"Pulumi\.(.+)\.ya?ml", stack_file.name)
     return found[1] if found else None
-
-
-def project_file(start: Path) -> Path | None:
-    """The nearest one in or above a folder."""
-    folders = (start.resolve(), *start.resolve().parents)
-    files = (folder / name for folder in folders for name in ("Pulumi.yaml", "Pulumi.yml"))
-    return next(filter(os.path.isfile, files), None)
 
 
 def selected_stack(project: Path | None) -> str | None:
@@ -55,10 +38,10 @@ def selected_stack(project: Path | None) -> str | None:
 def find(stack: str | None) -> Path:
     """The named stack's file, else the only one, else the selected stack's."""
     project = project_file(Path())
-    folder = _stack_folder(project) if project else Path()
+    folder = stack_folder(project) if project else Path()
     files = {name: path for path in sorted(folder.glob("Pulumi.*")) if (name := stack_of(path))}
     if not files:
-        raise Refusal([Problem("STACK_FILE", f"is left out, and {folder.resolve()} has none. {_NAME_ONE}")])
+        raise Refusal([Problem("STACK_FILE", f"is left out, and {folder.resolve()} has none. {NAME_ONE}")])
     if not stack and len(files) == 1:
         return next(iter(files.values()))
     if not (wanted := stack or selected_stack(project)):
@@ -67,10 +50,3 @@ def find(stack: str | None) -> Path:
     if (name := wanted.rpartition("/")[2]) not in files:
         raise Refusal([Problem("STACK_FILE", f"{folder} has none for the stack {name}. {suggest(name, files)}")])
     return files[name]
-
-
-def _stack_folder(project: Path) -> Path:
-    try:
-        return project.parent / str(yaml.load(read(project), yaml.CBaseLoader).get("stackConfigDir", ""))
-    except (yaml.YAMLError, AttributeError):
-        raise Refusal([Problem(str(project), f"is not a valid project file. Mend it. {_NAME_ONE}")]) from None

@@ -14,6 +14,7 @@ from cryptography import x509
 from k3mesh.node.system import write
 from k3mesh.operations import yaml_edit
 from k3mesh.phases.report import Failure
+from k3mesh.render.yaml_text import yaml_text
 
 Body = dict[str, Any]
 _KINDS = ("cluster", "user", "context")
@@ -77,7 +78,7 @@ class _File:
             return
         text, self.data = edited(), wanted
         # Anchors and the like can defeat an edit in place. The file is then written anew, as kubectl would.
-        self.text = yaml.safe_dump(wanted, sort_keys=False, width=2**30)
+        self.text = yaml_text(wanted, sort_keys=False, width=2**30)
         with suppress(yaml.YAMLError):
             self.text = text if yaml.safe_load(text) == wanted else self.text
 

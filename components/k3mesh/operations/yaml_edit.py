@@ -6,12 +6,14 @@ from typing import Any, cast
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from k3mesh.render.yaml_text import yaml_text
+
 
 def _written(value: Any, column: int, flow: bool | None) -> str:
     """JSON is YAML too, and is what fits between brackets."""
     if flow:
         return json.dumps(value, default=str)
-    return yaml.safe_dump(value, sort_keys=False, width=2**30).rstrip().replace("\n", "\n" + " " * column)
+    return yaml_text(value, sort_keys=False, width=2**30).rstrip().replace("\n", "\n" + " " * column)
 
 
 def _end(node: Node) -> int:

@@ -3,13 +3,12 @@
 import base64
 from datetime import datetime
 
-import yaml
-
 from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube
 from k3mesh.phases.observed import expiry
 from k3mesh.phases.report import Outcome
+from k3mesh.render.yaml_text import yaml_text
 
 
 class Admin(Outcome):
@@ -32,4 +31,4 @@ def run(job: K3sJob) -> Admin:
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
         "current-context": name,
     }
-    return Admin(kubeconfig=yaml.safe_dump(kubeconfig, sort_keys=False), expires=expiry(pems["client-certificate"]))
+    return Admin(kubeconfig=yaml_text(kubeconfig, sort_keys=False), expires=expiry(pems["client-certificate"]))

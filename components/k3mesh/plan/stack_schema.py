@@ -37,7 +37,8 @@ def stack_schema() -> Schema:
         "type": "object",
         "properties": {"config": _config(), **_PULUMIS_KEYS},
         "required": ["config"],
-        "additionalProperties": False,
+        # Any other key may hold anchors, unless it is a setting that lost its indentation.
+        "propertyNames": {"not": either({"enum": ["cluster", *cluster["properties"]]}, {"pattern": ":"})},
         "definitions": definitions,
     }
 

@@ -4,17 +4,16 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-import yaml
-
 from k3mesh.plan.charts import HOME, Chart
 from k3mesh.plan.record import digest
 from k3mesh.render.packaged import OURS, Manifest
+from k3mesh.render.yaml_text import yaml_text
 
 VALUES_KEY = "values.yaml"
 
 
 def values_text(values: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(dict(values))
+    return yaml_text(dict(values))
 
 
 def revision(chart: Chart, *texts: str) -> str:

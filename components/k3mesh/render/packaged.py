@@ -4,11 +4,10 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import yaml
-
 from k3mesh.plan.addons import AddonPlan
 from k3mesh.plan.ingress import LABEL, PING, IngressPlan
 from k3mesh.plan.record import digest
+from k3mesh.render.yaml_text import yaml_text
 from k3mesh.spec.kubernetes_values import Version
 
 Manifest = dict[str, Any]
@@ -95,7 +94,7 @@ def traefik_config(ingress: IngressPlan, version: str, addons: AddonPlan) -> Man
             "labels": OURS,
             "annotations": _annotations(addons),
         },
-        "spec": {"valuesContent": yaml.safe_dump(traefik_values(ingress, version))},
+        "spec": {"valuesContent": yaml_text(traefik_values(ingress, version))},
     }
 
 

@@ -25,5 +25,6 @@ def registry_files(registries: Registries, passwords: Mapping[str, str]) -> list
     mirrors = {
         name: mirror.model_dump(mode="json", exclude_defaults=True) for name, mirror in registries.mirrors.items()
     }
+    # k3s reads this into fields of type string, which take a word like 1e3 as it stands.
     text = yaml.safe_dump({"mirrors": mirrors, "configs": configs})
     return [File(path=PATH, content=HEADER + text, mode=0o600), *files]

@@ -1,6 +1,7 @@
 """Read a cluster from the stack's config. Components never do; a program calls this."""
 
 import os
+from pathlib import Path
 
 import pulumi
 from pulumi.runtime import config as runtime_config
@@ -8,8 +9,18 @@ from pulumi.runtime import config as runtime_config
 from k3mesh.plan import plan_settings
 from k3mesh.resources.credentials import Credentials
 from k3mesh.resources.engine import refuse
+from k3mesh.resources.project_files import project_file, read, stack_folder
 from k3mesh.spec import ClusterSpec, Refusal
-from k3mesh.spec.stack_file import NO_CLUSTER, SECRET_INSIDE, from_config_value, unknown_config_keys
+from k3mesh.spec.document import parse
+from k3mesh.spec.stack_file import (
+    NO_CLUSTER,
+    SECRET_INSIDE,
+    changed_secrets,
+    config_of,
+    from_config_value,
+    unknown_config_keys,
+)
+from k3mesh.spec.unquoted import restored
 
 
 def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentials]:
@@ -24,8 +35,10 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
     written = config.get("cluster")
     if written is None or pulumi.runtime.is_config_secret(config.full_key("cluster")):
         refuse(Refusal([*problems, NO_CLUSTER if written is None else SECRET_INSIDE]))
+    typed = _typed_config()
+    settings = restored(from_config_value(written), typed.get(config.full_key("cluster")))
     try:
-        spec = plan_settings(from_config_value(written), problems).spec
+        spec = plan_settings(settings, [*problems, *changed_secrets(namespace, typed)]).spec
     except Refusal as refusal:
         refuse(refusal)
     token = hcloud.get_secret("token")
@@ -42,3 +55,18 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
         rancher_key=config.get_secret("rancherKey"),
         rancher_ca=config.get_secret("rancherCa"),
     )
+
+
+def _typed_config() -> dict[str, object]:
+    """The config in the stack file's text. In what Pulumi hands over, `010` has already become 8."""
+    if not (project := project_file(Path())):
+        return {}
+    try:
+        file = stack_folder(project) / f"Pulumi.{pulumi.get_stack()}{project.suffix}"
+        config, problems = config_of(parse(read(file)), pulumi.get_project()) if file.is_file() else ({}, [])
+    except Refusal as refusal:
+        pulumi.log.warn(f"The stack file was not checked for values that need quotes: {refusal.problems[0]}")
+        return {}
+    for problem in problems:
+        pulumi.log.warn(f"{file.name}: {problem}")
+    return config

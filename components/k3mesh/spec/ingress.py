@@ -1,26 +1,16 @@
 """What the balancers forward besides the API."""
 
-import json
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.base import Settings
+from k3mesh.spec.chart_values import ChartValues
 from k3mesh.spec.network_values import Cidr
-from k3mesh.spec.values import Boolean, Name, Port, boolean, choice, shown, words
+from k3mesh.spec.values import Boolean, Name, Port, boolean, choice, words
 
 _OTHER_CONTROLLERS = dict.fromkeys(("nginx", "ingress-nginx", "haproxy", "envoy", "custom", "external"), "own")
-
-
-def chart_values(value: object) -> object:
-    if not isinstance(value, Mapping):
-        raise ValueError(f"must be a mapping of the chart's values, not {shown(value)}. Indent it, with no '|'.")
-    try:
-        return json.loads(json.dumps(dict(value), allow_nan=False))
-    except (TypeError, ValueError):
-        raise ValueError("may hold only text, numbers, true, false, lists and mappings.") from None
 
 
 def _controller(value: object) -> str:
@@ -33,7 +23,6 @@ def bare_controller(value: object) -> object:
     return {"controller": value} if isinstance(value, str | bool) else value
 
 
-ChartValues = Annotated[dict[str, Any], BeforeValidator(chart_values)]
 PoolNames = Annotated[tuple[Name, ...], BeforeValidator(words)]
 Cidrs = Annotated[tuple[Cidr, ...], BeforeValidator(words)]
 

@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator
 
+from k3mesh.spec.unquoted import as_typed, rewritten_date
 from k3mesh.spec.values import DNS_NAME, distinct_keys, one_or_many, shown, text
 
 EXAMPLE_VERSION = "v1.36.2+k3s1"
@@ -31,7 +32,7 @@ class Version(NamedTuple):
 
 
 def k3s_version(value: object) -> str:
-    version = Version.parse(str(value) if isinstance(value, float) else text(value))
+    version = Version.parse(as_typed(value) if isinstance(value, int | float) else text(value))
     if version[:3] < (1, 32, 5) or version[:3] == (1, 33, 0):
         raise ValueError(
             f"{version} cannot open /readyz to the balancers' health check. "
@@ -52,6 +53,8 @@ def label_key(value: object) -> str:
 
 def label_value(value: object) -> str:
     word = "" if value is None else text(value)
+    if error := rewritten_date(word):
+        raise error
     if word and not re.fullmatch(_WORD, word):
         raise ValueError(
             f"{shown(value)} is not a Kubernetes label value. Use up to 63 letters, digits, '-', '_' and '.'."

@@ -14,6 +14,7 @@ IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 _ADDRESS_TYPES = (ipaddress.IPv4Address, ipaddress.IPv6Address, ipaddress.IPv4Network, ipaddress.IPv6Network)
 _KEY = re.compile(r"(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp\d+) +([A-Za-z0-9+/]+=*)")
 _USER = r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}"
+_SSH_ALIAS = re.compile(r"(?=.*_)[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 _HOP = rf"(?:{_USER}@)?(?:[A-Za-z0-9_][A-Za-z0-9_.-]*|\[[0-9A-Fa-f:]+\])(?::\d{{1,5}})?"
 
 
@@ -53,6 +54,9 @@ def host_address(value: object) -> str:
     word = re.sub(r"^([\d.]+)/32$|^([\da-f:]+)/128$", r"\1\2", _written(value))
     if address := literal(word.strip("[]")):
         return _usable(address)
+    if _SSH_ALIAS.fullmatch(word):
+        # It is no DNS name, and ssh matches a Host line by case.
+        return text(value)
     try:
         return dns_name(word)
     except ValueError:

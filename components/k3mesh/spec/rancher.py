@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.base import Settings, fold
-from k3mesh.spec.ingress import ChartValues
+from k3mesh.spec.chart_values import ChartValues
 from k3mesh.spec.network_values import dns_name
 from k3mesh.spec.problems import suggest
+from k3mesh.spec.unquoted import as_typed
 from k3mesh.spec.values import DNS_NAME, Boolean, boolean, matching, shown, text, whole_number
 
 PINNED_VERSION = "2.15.3"
@@ -38,7 +39,7 @@ def _one_of(meanings: dict[str, str]) -> BeforeValidator:
 
 
 def _version(value: object) -> str:
-    word = str(value) if isinstance(value, float) else text(value).lower().removeprefix("v")
+    word = as_typed(value) if isinstance(value, int | float) else text(value).lower().removeprefix("v")
     if not re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}", word):
         raise ValueError(f"{shown(value)} is not a Rancher release. Pin one in full, like {PINNED_VERSION}.")
     return ".".join(str(int(part)) for part in word.split("."))

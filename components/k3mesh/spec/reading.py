@@ -75,6 +75,8 @@ def read_spec(written: object) -> Reading:
         # A misspelt key also makes the right one go missing: mend those first, and report them alone.
         errors = [error for error in errors if error["type"] == "extra_forbidden"] or errors
         explained = {problem.path for problem in problems}
+        # A list is set aside whole for one bad item, and is then not to be called missing.
+        explained |= {path.partition("[")[0] for path in explained}
         problems += [problem for problem in map(_explain, errors) if problem.path not in explained]
         # All are found before any is removed: two errors may share an entry, whose parent is not to blame.
         entries = [_culprit(settings, error) for error in errors]

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from k3mesh.spec.problems import suggest
+from k3mesh.spec.unquoted import LONGEST_SHOWN, Unquoted, as_typed, changed, was_changed
 
 LONGEST_TEXT = 4096
 LONGEST_LIST = 1000
@@ -16,6 +17,8 @@ DNS_NAME = re.compile(rf"{DNS_LABEL}(?:\.{DNS_LABEL})*")
 
 
 def shown(value: object) -> str:
+    if was_changed(value):
+        return shown(as_typed(value))
     if isinstance(value, Mapping):
         return "a mapping"
     if isinstance(value, list | tuple):
@@ -26,10 +29,14 @@ def shown(value: object) -> str:
 
 
 def text(value: object) -> str:
+    if was_changed(value) and not isinstance(value, float):
+        raise changed(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        raise ValueError(f"{value} was read as a number, which can drop digits. Put it in quotes.")
+        raise ValueError(
+            f"{as_typed(value)[:LONGEST_SHOWN]} was read as a number, which can drop digits. Put it in quotes."
+        )
     if not isinstance(value, str | int):
         raise ValueError(f"must be a single piece of text, not {shown(value)}.")
     stripped = str(value).strip()
@@ -69,8 +76,16 @@ def boolean(value: object) -> bool:
     raise ValueError(f"must be true or false, not {shown(value)}.")
 
 
+def _is_another_number(value: object) -> bool:
+    """`08`, `1_420` and `0x10` say what they mean. `010` is read as 8, and `1,420` in brackets as 1."""
+    typed = as_typed(value).replace("_", "").lstrip("+-") if isinstance(value, Unquoted) else ""
+    return "," in typed or bool(re.fullmatch(r"0+[1-7][0-7]+", typed))
+
+
 def whole_number(lowest: int, highest: int) -> Callable[[object], int]:
     def read(value: object) -> int:
+        if _is_another_number(value):
+            raise changed(value)
         digits = (
             re.fullmatch(r"(\+?\d{1,18})(\.0)?", str(value).strip()) if isinstance(value, str | int | float) else None
         )
@@ -92,7 +107,7 @@ def words(value: object) -> list[object]:
     """A list whose items never hold a comma or a blank, so one string may carry several."""
     items: list[object] = []
     for item in one_or_many(value):
-        if isinstance(item, str):
+        if isinstance(item, str) and not was_changed(item):
             items += [word for word in re.split(r"[,\s]+", item) if word]
         elif item is not None:
             items.append(item)

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from k3mesh.phases.keys import new_key
+from k3mesh.resources.project_files import project_file
 from k3mesh.spec import Refusal
+from k3mesh.spec.document import parse
 from k3mesh.spec.problems import suggest
-from k3mesh.spec.stack_file import parse
 
 
 class Config:
@@ -44,8 +45,7 @@ class Project:
         """`path` is the project's folder, or its program."""
         path = path.resolve()
         start = path if path.is_dir() else path.parent
-        files = (folder / name for folder in (start, *start.parents) for name in ("Pulumi.yaml", "Pulumi.yml"))
-        self._file = next(filter(Path.is_file, files), None)
+        self._file = project_file(start)
         self._folder = self._file.parent if self._file else start
         self._settings = _read(self._file) if self._file else {}
         self.name = str(self._settings.get("name", start.name))
@@ -93,7 +93,7 @@ def _is_from(folder: Path, module: str) -> bool:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    document, problems = parse(file.read_bytes())
-    if problems:
-        raise Refusal(problems)
-    return dict(document) if isinstance(document, Mapping) else {}
+    document = parse(file.read_bytes())
+    if document.problems:
+        raise Refusal(document.problems)
+    return dict(document.value) if isinstance(document.value, Mapping) else {}

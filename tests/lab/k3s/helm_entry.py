@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from . import traefik_chart, traefik_values
+from . import helm_yaml, traefik_chart, traefik_values
 from .addresses import host_port
 from .client import Client, tls
 from .helm_jobs import VALUES
@@ -111,7 +111,7 @@ def _obey(order):
 
 def _load(text):
     try:
-        values = yaml.safe_load(text) or {}
+        values = helm_yaml.load(text) or {}
     except yaml.YAMLError:
         values = None  # the parser's message would quote a line of it
     if not isinstance(values, dict):
