@@ -1,13 +1,15 @@
 """The program's own way in: Pulumi's config."""
 
 import json
+import shutil
 
 import pulumi
 import pytest
 
 from k3mesh import Cluster, read_stack_config
+from k3mesh.testing import mock_up
 from tests.mocks.engine import HCLOUD_TOKEN, run
-from tests.unit.layouts import HETZNER, SEGMENT
+from tests.unit.layouts import HETZNER, ROOT, SEGMENT
 
 CLUSTER = {"k3mesh:cluster": json.dumps(SEGMENT)}
 
@@ -45,3 +47,14 @@ def test_the_token_comes_from_the_config_or_else_the_environment(monkeypatch):
 def test_bad_config_is_refused(config, secrets, words):
     with pytest.raises(pulumi.RunError, match=words):
         run(program, config, secrets=secrets)
+
+
+def test_the_program_checks_the_stack_files_text(tmp_path):
+    for name in ("Pulumi.yaml", "__main__.py"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "stacks").mkdir()
+    text = (ROOT / "stacks/Pulumi.onprem.yaml").read_text()
+    typed = text.replace("role: server", "role: server\n        labels: {rack: 010}")
+    (tmp_path / "stacks/Pulumi.racks.yaml").write_text(typed)
+    with pytest.raises(pulumi.RunError, match=r"pools\.server\.labels\.rack: 010 is read as 8\. Put it in quotes"):
+        mock_up(tmp_path, stack="racks")

@@ -8,6 +8,7 @@ import yaml
 
 from k3mesh.operations.kubeconfig import merge
 from k3mesh.phases.report import Failure
+from tests.lab.k3s import helm_yaml
 from tests.unit.made_up_facts import certificate
 
 
@@ -70,6 +71,14 @@ def login(*files, context="prod"):
 def login_in(admin):
     document = yaml.safe_load(admin)
     return document["clusters"][0]["cluster"] | document["users"][0]["user"]
+
+
+@pytest.mark.parametrize("name", ["y", "1e3", "08"])
+def test_a_name_that_kubectl_would_take_for_a_number_or_boolean_is_quoted(file, name):
+    merge(admin_of(AUTHORITY, b"ours", name=name), [file], name, use=True)
+    # kubectl reads with the same library as Helm.
+    read = helm_yaml.load(file.read_text())
+    assert read["current-context"] == read["clusters"][0]["name"] == read["contexts"][0]["context"]["user"] == name
 
 
 def test_a_new_file_is_private_and_current_and_a_second_run_changes_nothing(tmp_path):
