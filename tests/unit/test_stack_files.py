@@ -42,7 +42,9 @@ SAME_FILES = {
 }
 BAD_FILES = {
     "empty": ("", "config.k3mesh:cluster: is missing"),
-    "tab": ("config:\n\ta: b", "line 2: is not valid YAML"),
+    "tab": ("config:\n\ta: b", "Line 2 is indented with a tab"),
+    "fenced": (f"```yaml\n{CLEAN}```", "Line 1 is a Markdown fence"),
+    "unclosed": ("config:\n  a: [b\n  c: d", "line 3: is not valid YAML"),
     "pasted": ("config:\n  a:\N{NO-BREAK SPACE}b\n  c: d", "Line 2 has a no-break space"),
     "not text": (b"\xff\x00\xfe", "Save it as UTF-8"),
     "repeated host": (CLEAN.replace("agent-2:", "agent-1:"), "pools.agent.hosts.agent-1: is a duplicate, on lines"),

@@ -21,6 +21,7 @@ KUBELET, ARGUMENTS = "k3s.kubelet-arg", f"{VALUES}.additionalArguments"
 KEPT = [
     *((LABEL, word, word) for word in ("7", "no", "y", "1.2.3", "1e999", "9223372036854775807", "2026-13-01")),
     *((LABEL, f'"{word}"', word) for word in ("010", "0x10de", "1.10", "2026-01-02", "12345678901234567890")),
+    (LABEL, "True", "true"),
     (LABEL, "!!str 010", "010"),
     ("pools.web.labels", "{12345678901234567890: a, 1.5: b}", {"12345678901234567890": "a", "1.5": "b"}),
     ("pools.web.labels", "[a=b,c=d]", {"a": "b", "c": "d"}),

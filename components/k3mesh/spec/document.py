@@ -18,6 +18,11 @@ _DEEPEST = 50
 _LONGEST_PATH = 300
 _MOST_VALUES = 200_000
 _MOST_TEXT = 2 * LARGEST_FILE
+_SLIPS = {
+    rb"^```": "is a Markdown fence, pasted along with the text: remove it",
+    rb"^ *\t": "is indented with a tab: use spaces",
+    "\N{NO-BREAK SPACE}".encode(): "has a no-break space, as pasted from a web page: retype it as a plain one",
+}
 
 
 @dataclass(frozen=True)
@@ -43,13 +48,17 @@ def parse(text: bytes) -> Document:
     try:
         return _Reader(yaml.parse(text, yaml.CSafeLoader)).document()
     except yaml.MarkedYAMLError as error:
-        cure = "Indent with spaces, and put values that hold ':' or start with '*' or '@' in quotes."
-        if (pasted := text.find("\N{NO-BREAK SPACE}".encode())) >= 0:
-            line = text.count(b"\n", 0, pasted) + 1
-            cure = f"Line {line} has a no-break space, as pasted from a web page: retype it as a plain one."
-        raise _refusal(error.problem_mark, f"is not valid YAML: {error.problem}. {cure}") from None
+        raise _refusal(error.problem_mark, f"is not valid YAML: {error.problem}. {_cure(text)}") from None
     except yaml.YAMLError:
         raise Refusal([Problem("file", "is not YAML text. Save it as UTF-8.")]) from None
+
+
+def _cure(text: bytes) -> str:
+    for pattern, cure in _SLIPS.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count(b"\n", 0, found.start()) + 1
+            return f"Line {line} {cure}."
+    return "Check the indentation, and put values that hold ':' or start with '*' or '@' in quotes."
 
 
 def _refusal(mark: Any, text: str) -> Refusal:
