@@ -8,6 +8,7 @@ from k3mesh.plan.volumes import LABEL
 from k3mesh.render.rancher import rancher_values
 from k3mesh.render.volumes import volume_values
 from k3mesh.spec import Refusal
+from tests.lab.hetzner.catalogue import SIZES
 from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, edited, hosts, problems_of
 from tests.unit.pki import issue
 
@@ -16,6 +17,7 @@ RANCHER = HETZNER | {"rancher": {"hostname": HOSTNAME}}
 VOLUMES = edited(HETZNER, {"hetznerVolumes": "yes", "pools.far": hosts("agent", far_1="198.51.100.20")})
 LETS_ENCRYPT = {"rancher.tls": "Let's Encrypt", "rancher.lets_encrypt": {"email": "ops@example.com"}}
 TAINTED = {"pools.server.taints": "etcd:NoExecute", "pools.web.taints": "gpu=yes:NoSchedule"}
+LARGE = {"pools.server.type": "cpx42", "pools.web.type": "cpx42"}
 ROOT_CA = issue("root")
 INTERMEDIATE = issue("intermediate", ROOT_CA)
 LEAF = issue("*.example.com", INTERMEDIATE)
@@ -71,7 +73,22 @@ def test_a_mistake_is_refused_alone_with_its_cure(changes, path, cure):
 
 def test_a_k3s_that_rancher_no_longer_supports_is_a_warning_with_a_release_that_does():
     assert "rancher.version: 2.14.3" in planned({"version": "v1.33.13+k3s1"}).warnings[-1]
-    assert not [text for text in planned({}).warnings if "Rancher" in text]
+    assert planned(LARGE).warnings == []
+
+
+def test_nodes_far_below_ranchers_memory_are_a_warning():
+    (warning,) = planned({"pools.web.type": "cpx12"}).warnings
+    assert "16 GB" in warning
+    assert "pools.server.type cpx22 has 4 GB, pools.web.type cpx12 has 2 GB." in warning
+    assert planned({"pools.server.taints": "etcd:NoExecute", "pools.web.type": "cpx42"}).warnings == []
+    assert planned({"pools.server.type": "cpx32", "pools.web.count": 0}).warnings == []
+    assert planned({"rancher": False}).warnings == []
+
+
+@pytest.mark.parametrize(("name", "size"), SIZES.items())
+def test_the_warning_knows_the_memory_of_every_type(name, size):
+    warnings = planned(LARGE | {"pools.web.type": name}).warnings
+    assert [f"{name} has {size[1]} GB" in warning for warning in warnings] == ([True] if size[1] < 8 else [])
 
 
 def test_replicas_follow_the_nodes_that_take_pods():

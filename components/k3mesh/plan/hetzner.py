@@ -1,5 +1,6 @@
 """What exists at Hetzner, kept within its limits."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -10,6 +11,10 @@ from k3mesh.spec.pools import NETWORK_ZONES
 from k3mesh.spec.problems import abridge
 
 DEFAULT_IMAGE = "ubuntu-24.04"
+SUPPORTED_IMAGES = "Debian 12+ or Ubuntu 22.04+"
+_OLDEST = {"debian": (12,), "ubuntu": (22, 4)}
+_OTHER_SYSTEMS = ("alma", "centos", "fedora", "opensuse", "rocky")
+CLUSTER_LABEL = "k3mesh.io/cluster"
 ANYWHERE = ("0.0.0.0/0", "::/0")
 GROUP_SIZE = 10
 SOURCES_PER_RULE = 100
@@ -116,6 +121,12 @@ def _placement_groups(nodes: list[Node], most: int) -> dict[str, str]:
     }
 
 
+def is_unsupported(system: str, version: str) -> bool:
+    """False if these do not tell, as for an app's image or a snapshot."""
+    numbers = tuple(map(int, re.findall(r"\d{1,9}", version)))
+    return system in _OTHER_SYSTEMS or (bool(numbers) and numbers < _OLDEST.get(system, ()))
+
+
 def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     ours = [node for node in nodes if not node.host]
     if ours and not spec.admin_cidrs:
@@ -126,6 +137,10 @@ def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     for node in {node.pool_name: node for node in ours if len(f"{spec.name}-{node.name}") > 63}.values():
         text = f"the VM's name {spec.name}-{node.name} is longer than 63 characters. Shorten the pool's or cluster's."
         yield Problem(node.path, text)
+    for pool, image in {node.pool_name: node.pool.image for node in ours if node.pool.image}.items():
+        system, _, version = image.partition("-")
+        if is_unsupported(system, version):
+            yield Problem(f"pools.{pool}.image", f"{image} is not supported. Use {SUPPORTED_IMAGES}, like debian-13.")
     located = {node.pool_name: node.pool.location for node in ours if node.role == "balancer" and node.pool.location}
     zones = {pool: NETWORK_ZONES[location] for pool, location in located.items()}
     if len(set(zones.values())) > 1:

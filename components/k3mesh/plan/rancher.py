@@ -6,14 +6,21 @@ from k3mesh.plan.chart_values import value_problems
 from k3mesh.plan.charts import Chart, chart_problems, open_nodes
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.ingress import IngressPlan
-from k3mesh.plan.nodes import Node
+from k3mesh.plan.nodes import Node, expand
 from k3mesh.plan.rancher_versions import version_cautions, version_problems
 from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec, Problem, RancherSpec
+from k3mesh.spec.problems import abridge
 
 NAMESPACE = "cattle-system"
 CERT_MANAGER_VERSION = "v1.21.3"
 _MOST_REPLICAS = 3
+_STATED_GB = 16
+# Hetzner's types with a quarter of that or less. A type's size never changes, so this needs no token.
+_SMALL_TYPES_GB = {
+    **dict.fromkeys(("cx11", "cpx11", "cpx12"), 2),
+    **dict.fromkeys(("cx21", "cx22", "cx23", "cax11", "cpx21", "cpx22"), 4),
+}
 _OWNED_VALUES_BY_CURE = {
     "Set rancher.hostname instead": "hostname",
     "Set rancher.replicas instead": "replicas",
@@ -97,9 +104,24 @@ def _ingress_problems(rancher: RancherSpec, ingress: IngressPlan | None) -> Iter
         yield Problem("rancher.ingressClass", text, rests_on=rests_on)
 
 
+def _memory_cautions(spec: ClusterSpec) -> Iterator[str]:
+    types = {node.pool_name: node.pool.type or "" for node in open_nodes(expand(spec, None)) if not node.host}
+    small = [
+        f"pools.{pool}.type {name} has {_SMALL_TYPES_GB[name]} GB"
+        for pool, name in types.items()
+        if name in _SMALL_TYPES_GB
+    ]
+    if small:
+        yield (
+            f"Rancher asks for {_STATED_GB} GB of memory on each node, and may exhaust these: {abridge(small)}. "
+            "Use a larger type, like cpx42, or add such a pool and taint the small ones."
+        )
+
+
 def rancher_cautions(spec: ClusterSpec, ingress: IngressPlan | None) -> Iterator[str]:
     if not (rancher := spec.rancher):
         return
+    yield from _memory_cautions(spec)
     yield from version_cautions(rancher.version, spec.version)
     allowed = ingress.http.allow_cidrs if ingress else ()
     if rancher.tls == "letsEncrypt" and allowed and "0.0.0.0/0" not in allowed:

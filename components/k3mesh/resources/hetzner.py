@@ -13,10 +13,11 @@ from pulumi import Input, Output, ResourceOptions
 from k3mesh.phases import keys
 from k3mesh.phases.jobs import HetznerApi, Keyring
 from k3mesh.plan import Provisioned, Vm
-from k3mesh.plan.hetzner import HetznerPlan, Rule
+from k3mesh.plan.hetzner import CLUSTER_LABEL, HetznerPlan, Rule
 from k3mesh.render.cloud_init import user_data
 from k3mesh.resources import hetzner_advice, phase
 from k3mesh.resources.engine import refuse, start_registering
+from k3mesh.resources.hetzner_checks import HetznerChecks
 
 # A change to any of these would replace a VM, cut its power, or fail while it runs.
 _FROZEN = ["image", "sshKeys", "userData", "serverType", "location", "placementGroupId", "publicNets"]
@@ -49,7 +50,7 @@ class HetznerMachines(pulumi.ComponentResource):
         start_registering()
         plan, api = args.plan, Output.from_input(args.api)
         self._prefix, self._plan, self._keyring = name, plan, Output.from_input(args.keyring)
-        self._labels = {"k3mesh.io/cluster": plan.cluster}
+        self._labels = {CLUSTER_LABEL: plan.cluster}
         # Its own provider, so that the VMs and the balancers' failover use the same project.
         token: Output[str] = Output.secret(api.apply(lambda api: api.token))
         provider = hcloud.Provider(
@@ -58,7 +59,9 @@ class HetznerMachines(pulumi.ComponentResource):
             endpoint=Output.unsecret(api.apply(lambda api: api.endpoint)),
             opts=ResourceOptions(parent=self),
         )
-        self._options = ResourceOptions(parent=self, provider=provider, hooks=hetzner_advice.hooks(name, plan))
+        self._checks = HetznerChecks(name, plan, api)
+        advised = ResourceOptions(hooks=hetzner_advice.hooks(name, plan, self._checks.finished))
+        self._options = ResourceOptions(parent=self, provider=provider, hooks=self._checks.hooks()).merge(advised)
         self._ssh_key = hcloud.SshKey(
             f"{name}-key",
             name=plan.cluster,
@@ -131,6 +134,7 @@ class HetznerMachines(pulumi.ComponentResource):
 
         def as_planned(made: list[Any]) -> Vm:
             server_id, server_type, location, ipv4, ipv6 = made
+            self._checks.finished(planned)
             if problem := hetzner_advice.frozen_edit(node, planned, server_type, location):
                 refuse(problem)
             return Vm(id=server_id, ipv4=ipv4, ipv6=ipv6)

@@ -1,8 +1,11 @@
 """Hetzner's refusals and our own, in terms of the stack file."""
 
+from collections.abc import Callable
+
 import pulumi
 
 from k3mesh.plan.hetzner import HetznerPlan, PlannedVm
+from k3mesh.plan.hetzner_catalogue import no_such_vm
 from k3mesh.resources.engine import is_mocked
 from k3mesh.spec import Problem
 from k3mesh.spec.pools import NETWORK_ZONES
@@ -31,9 +34,16 @@ def zone_change(home: str, wanted: str) -> Problem | None:
 def advice(error: str, vm: PlannedVm | None) -> str | None:
     if vm and ("resource_unavailable" in error or "placement_error" in error):
         return (
-            f"Hetzner has no {vm.type} in {vm.location} for {vm.name}. Change pools.{vm.pool}.type or location. "
+            f"{no_such_vm(vm)} Change pools.{vm.pool}.type or location. "
             "If some of the pool's VMs exist already, lower its count instead, and add a pool of another type. "
             "Then run pulumi up: it resumes."
+        )
+    if "resource_limit_exceeded" in error:
+        return _over_the_limit(vm)
+    if "rate_limit_exceeded" in error:
+        return (
+            "The project has used its 3,600 requests an hour at Hetzner, and gets one back each second. "
+            "Until it has some, the floating IP cannot fail over. Wait ten minutes and run the command again."
         )
     if "uniqueness_error" in error:
         what = f"a VM named {vm.name}" if vm else "one of this name"
@@ -47,9 +57,23 @@ def advice(error: str, vm: PlannedVm | None) -> str | None:
     return None
 
 
-def hooks(prefix: str, plan: HetznerPlan) -> pulumi.ResourceHookBinding | None:
+def _over_the_limit(vm: PlannedVm | None) -> str:
+    ask = "Ask for more under Limits in Hetzner's console"
+    if not vm:
+        return f"The Hetzner account may have no more of these. {ask}, or delete some, and run pulumi up: it resumes."
+    return (
+        f"The Hetzner account has reached its limit of VMs, cores or primary IPs, so {vm.name} was not created. "
+        f"A new account gets about five VMs, over all its projects. {ask}, or lower pools.{vm.pool}.count"
+        f"{', even to 0: servers run pods too' if vm.role == 'agent' else ''}. Then run pulumi up: it resumes. "
+        "Meanwhile the VMs that exist are billed; pulumi destroy removes them."
+    )
+
+
+def hooks(prefix: str, plan: HetznerPlan, vm_failed: Callable[[PlannedVm], None]) -> pulumi.ResourceHookBinding | None:
     def explain(failed: pulumi.ErrorHookArgs) -> bool:
-        if text := advice(failed.errors[0], plan.vms.get(failed.name.removeprefix(f"{prefix}-vm-"))):
+        if vm := plan.vms.get(failed.name.removeprefix(f"{prefix}-vm-")):
+            vm_failed(vm)
+        if text := advice(failed.errors[0], vm):
             pulumi.log.warn(text)
         return False
 

@@ -1,6 +1,7 @@
 """What Hetzner sells: locations, images, server types and their stock."""
 
 import math
+from datetime import UTC, datetime, timedelta
 from itertools import product
 
 from .errors import ApiError, invalid
@@ -26,6 +27,8 @@ FAMILIES = [
     (list(ZONES), {"ccx13": (2, 8, 80), "ccx23": (4, 16, 160), "ccx33": (8, 32, 240), "ccx63": (48, 192, 960)}),
 ]
 SOLD_IN = {name: places for places, types in FAMILIES for name in types}
+# Still listed there, as deprecated.
+RETIRED = dict.fromkeys(product(["cpx11", "cpx21", "cpx31", "cpx41", "cpx51"], [*EU, "sin"]), "2025-12-31T23:59:59Z")
 SIZES = {name: size for _, types in FAMILIES for name, size in types.items()}
 
 LOCATIONS = [{"id": id_, "name": name, "network_zone": zone} for id_, (name, zone) in enumerate(ZONES.items(), 1)]
@@ -59,13 +62,22 @@ IMAGES = [
         "status": "available",
         "os_flavor": name.split("-")[0],
         "os_version": name.split("-")[1],
-        "deprecated": None,
+        "deprecation": None,
         "labels": {},
     }
     for id_, (name, architecture) in enumerate(
-        product(["ubuntu-22.04", "ubuntu-24.04", "debian-12", "debian-13"], ["x86", "arm"]), 201
+        product(["ubuntu-22.04", "ubuntu-24.04", "debian-12", "debian-13", "rocky-9"], ["x86", "arm"]), 201
     )
 ]
+IMAGES += [
+    IMAGES[0] | {"id": 301, "name": "docker-ce", "type": "app", "os_version": "unknown"},
+    IMAGES[0] | {"id": 302, "name": None, "type": "snapshot", "os_flavor": "unknown", "os_version": None},
+    IMAGES[0] | {"id": 303, "name": None, "type": "snapshot", "os_flavor": "fedora", "os_version": "42"},
+]
+
+
+def days_ago(days):
+    return (datetime.now(UTC) - timedelta(days=days)).isoformat(timespec="seconds")
 
 
 def pick(entries, id_or_name, field):
@@ -80,6 +92,7 @@ class Stock:
 
     def __init__(self):
         self._left = {}
+        self.retired = dict(RETIRED)
 
     def limit(self, server_type, location, left):
         if location not in SOLD_IN[server_type]:
@@ -90,7 +103,8 @@ class Stock:
         return self._left.get((server_type, location), math.inf)
 
     def take(self, server_type, location):
-        if location not in SOLD_IN[server_type]:
+        last_day = self.retired.get((server_type, location))
+        if location not in SOLD_IN[server_type] or (last_day and datetime.fromisoformat(last_day) < datetime.now(UTC)):
             raise ApiError("invalid_input", "unsupported location for server type")
         if self.left(server_type, location) < 1:
             raise ApiError("resource_unavailable", "error during placement")

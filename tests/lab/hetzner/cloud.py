@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import threading
 from datetime import UTC, datetime
 
@@ -42,12 +43,13 @@ class Cloud:
         self.lock = threading.RLock()
         self.closed = threading.Event()
         self.stock = Stock()
+        self.most_servers = math.inf
         self.action_seconds = 0.05
         self.assignment_seconds = 0.05
         self.busy = set()
         self.records = {kind: {} for kind in (*OWNED_KINDS, "actions")}
         for kind, entries in (("locations", LOCATIONS), ("images", IMAGES), ("server_types", SERVER_TYPES)):
-            self.records[kind] = {entry["id"]: entry for entry in entries}
+            self.records[kind] = {entry["id"]: dict(entry) for entry in entries}
         self._ids = itertools.count(1001)
         self._routing = threading.Lock()
 

@@ -3,6 +3,7 @@
 import math
 
 from . import servers
+from .catalogue import days_ago
 from .cloud import OWNED_KINDS
 from .gate import FAULTS, Fault, matches
 from .views import show
@@ -17,7 +18,7 @@ class Controls:
         self.token = self.add_token()
 
     def requests(self, method=None, path=None, source=None, since=0):
-        """Each request's time (as `time.time`), source, method, path, query, status and injected fault."""
+        """Each request's time (as `time.time`), source, method, path, query, status, fault and remaining budget."""
         with self._cloud.lock:
             log = self._gate.log
             return [dict(entry) for entry in log if entry["time"] >= since and matches(entry, method, path, source)]
@@ -87,6 +88,22 @@ class Controls:
 
     def restock(self, server_type, location):
         self.sell_out(server_type, location, after=math.inf)
+
+    def retire(self, server_type, location, in_days=-1):
+        """Deprecate a type. It can be ordered until that day, and its servers run on."""
+        with self._cloud.lock:
+            self._cloud.stock.retired[server_type, location] = days_ago(-in_days)
+
+    def deprecate_image(self, name, days):
+        """As of that many days ago. It can be ordered for three months more."""
+        with self._cloud.lock:
+            for image in self._cloud.all("images"):
+                if image["name"] == name:
+                    image["deprecation"] = {"announced": days_ago(days), "unavailable_after": days_ago(days - 92)}
+
+    def limit_servers(self, most):
+        """The account's limit."""
+        self._cloud.most_servers = most
 
     def delete_server(self, name):
         """Delete a server at once, protected or not, as someone might in Hetzner's console."""

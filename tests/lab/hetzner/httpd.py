@@ -69,6 +69,7 @@ class _Handler(BaseHTTPRequestHandler):
                 traceback.print_exc()
                 request["status"], body = 500, ApiError("server_error", f"the double failed: {error!r}").body
             headers = gate.headers()
+            request["remaining"] = headers["RateLimit-Remaining"]
 
         if request["fault"] == "hang":
             cloud.closed.wait(fault.seconds)

@@ -82,6 +82,8 @@ def _list(cloud, kind, query):
     if kind == "actions" and "id" not in query:
         raise ApiError("deprecated_api_endpoint", "actions can only be listed by id")
     records = cloud.all(kind)
+    if query.get("include_deprecated") != ["true"]:
+        records = [record for record in records if not record.get("deprecation")]
     for name in query.keys() & FILTERS:
         records = [record for record in records if str(record.get(name)) in query[name]]
     for selector in query.get("label_selector", []):

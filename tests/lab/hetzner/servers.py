@@ -2,7 +2,7 @@
 
 import re
 
-from .catalogue import IMAGES, LOCATIONS, SERVER_TYPES, SOLD_IN, pick
+from .catalogue import LOCATIONS, SERVER_TYPES, SOLD_IN, pick
 from .errors import ApiError, invalid, only, optional, required
 from .firewalls import require_few_enough
 from .labels import labels_of
@@ -25,6 +25,7 @@ def create(call):
     selecting = cloud.firewalls_of({"id": None, "labels": order["labels"]})
     require_few_enough([firewall["id"] for firewall in firewalls + selecting])
     start = optional(call.body, "start_after_create", bool, default=True)
+    cloud.require_room("servers", cloud.most_servers)
     cloud.stock.take(order["server_type"]["name"], order["location"]["name"])
 
     server = cloud.add("servers", **order, status="initializing", protection={"delete": False, "rebuild": False})
@@ -51,7 +52,7 @@ def _read_order(cloud, body):
     require_hostname(name)
     cloud.require_unique("servers", "name", name)
     server_type = pick(SERVER_TYPES, required(body, "server_type", str, int), "server_type")
-    images = [image for image in IMAGES if image["architecture"] == server_type["architecture"]]
+    images = [image for image in cloud.all("images") if image["architecture"] == server_type["architecture"]]
     location = optional(body, "location", str, int, default=SOLD_IN[server_type["name"]][0])
     user_data = optional(body, "user_data", str, default="")
     if len(user_data.encode()) > MAX_USER_DATA:

@@ -15,16 +15,21 @@ def _without(record, *names):
 
 def _server_type(cloud, server_type):
     name = server_type["name"]
+    deprecations = {
+        place: {"announced": "2025-10-16T06:00:00Z", "unavailable_after": last_day}
+        for (retired, place), last_day in cloud.stock.retired.items()
+        if retired == name
+    }
     locations = [
         {
             "id": place["id"],
             "name": place["name"],
-            "deprecation": None,
-            "available": cloud.stock.left(name, place["name"]) > 0,
+            "deprecation": deprecations.get(place["name"]),
+            "available": place["name"] in SOLD_IN[name] and cloud.stock.left(name, place["name"]) > 0,
             "recommended": False,
         }
         for place in LOCATIONS
-        if place["name"] in SOLD_IN[name]
+        if place["name"] in (*SOLD_IN[name], *deprecations)
     ]
     return {**server_type, "locations": locations}
 

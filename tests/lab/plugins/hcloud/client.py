@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from urllib.parse import urlsplit
 
 from hcloud import APIException, Client, constant_backoff_function, exponential_backoff_function
@@ -47,11 +48,15 @@ def _poll_interval(config):
 
 
 def wait(*actions):
+    """As Hetzner's Go client does, which pauses before each poll, the first too, and never gives up."""
     for action in filter(None, actions):
+        polls = 0
+        while action.status == "running":
+            polls += 1
+            time.sleep(action._client._client._poll_interval_func(polls))
+            action.reload()
         if action.status == "error":
             raise ActionFailedException(action)
-        if action.status == "running":
-            action.wait_until_finished()
 
 
 def find(collection, id_):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from datetime import UTC, datetime
 from typing import ClassVar
 
 from hcloud.firewalls import Firewall, FirewallResource
@@ -79,11 +80,13 @@ class Server(Resource):
     def create(self, inputs, created):
         client = self.client
         server_type = by_id_or_name(client.server_types, inputs["serverType"], "server type")
+        image = self._image(inputs["image"], server_type.architecture)
+        _require_orderable(server_type, inputs.get("location"), image)
         group_id = inputs.get("placementGroupId")
         answer = self.api.create(
             name=inputs["name"],
             server_type=ServerType(name=server_type.name),
-            image=self._image(inputs["image"], server_type.architecture),
+            image=image,
             location=Location(name=inputs["location"]) if "location" in inputs else None,
             ssh_keys=[by_id_or_name(client.ssh_keys, key, "SSH key") for key in inputs.get("sshKeys", [])],
             user_data=inputs.get("userData"),
@@ -142,6 +145,15 @@ class Server(Resource):
         if state.get("shutdownBeforeDeletion"):
             wait(self.api.shutdown(server))
         wait(self.api.delete(server))
+
+
+def _require_orderable(server_type, location, image):
+    now = datetime.now(UTC)
+    if image.deprecation and image.deprecation.unavailable_after < now:
+        raise ProviderError(f'Image "{image.name}" is unavailable and can no longer be ordered')
+    for entry in server_type.locations:
+        if entry.location.name == location and entry.deprecation and entry.deprecation.unavailable_after < now:
+            raise ProviderError(f'Server Type "{server_type.name}" is unavailable in "{location}"')
 
 
 def _families(inputs):
