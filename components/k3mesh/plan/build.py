@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from k3mesh.plan.addons import AddonPlan, plan_addons
 from k3mesh.plan.addresses import mesh_addresses
@@ -28,6 +29,13 @@ from k3mesh.plan.nodes import Node, Provisioned, expand, setting_paths
 from k3mesh.plan.paths import Paths
 from k3mesh.plan.profiles import collapsed, plan_profiles
 from k3mesh.plan.rancher import RancherPlan, plan_rancher, rancher_cautions, rancher_problems
+from k3mesh.plan.validation.allow_lists import cluster_allow_lists
+from k3mesh.plan.validation.backups import backup_findings
+from k3mesh.plan.validation.findings import sort_out
+from k3mesh.plan.validation.mesh_port import mesh_port_cautions
+from k3mesh.plan.validation.placement import distance_cautions, dns_cautions, private_address_cautions
+from k3mesh.plan.validation.raw_flags import flag_findings
+from k3mesh.plan.validation.traefik import traefik_findings
 from k3mesh.plan.volumes import VolumesPlan, plan_volumes, volume_problems, with_volume_labels
 from k3mesh.spec import ClusterSpec, Problem, Refusal
 from k3mesh.spec.pools import MOST_NODES
@@ -59,6 +67,8 @@ class Plan:
     """What rules out the default ingress of a stack file that asks for none in particular."""
     rancher: RancherPlan | None
     volumes: VolumesPlan | None
+    setting_cautions: tuple[str, ...]
+    """Warnings about settings that might not work."""
 
     @property
     def over_ssh(self) -> bool:
@@ -75,7 +85,7 @@ class Plan:
     @cached_property
     def warnings(self) -> list[str]:
         of_layout = cautions(self.spec, self.nodes, self.paths, self.hetzner, self.no_ingress_since)
-        return [*of_layout, *rancher_cautions(self.spec, self.ingress)]
+        return [*of_layout, *self.setting_cautions, *rancher_cautions(self.spec, self.ingress)]
 
 
 def plan_settings(written: object, earlier: Iterable[Problem] = ()) -> Plan:
@@ -120,8 +130,6 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     api_sources = collapsed((*spec.admin_cidrs, *node_cidrs))
 
     cluster_flags = read_flags(spec.k3s, "k3s", None, problems)
-    if spec.backups.s3 and cluster_flags.get("etcd-disable-snapshots"):
-        problems.append(Problem("k3s.etcd-disable-snapshots", "makes k3s ignore backups.s3. Remove one of them."))
 
     wanted = choose(spec, nodes, cluster_flags)
     ingress = plan_ingress(spec, wanted, nodes, endpoint)
@@ -130,12 +138,13 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     turned_off: Flags = {"disable": parts} if (parts := disabled_parts(spec, wanted, cluster_flags)) else {}
     ingress_nodes = set(ingress.nodes if ingress else ())
 
-    pool_flags = {
-        name: merged(
-            pool.role, cluster_flags, turned_off, read_flags(pool.k3s, f"pools.{name}.k3s", pool.role, problems)
-        )
+    own_flags = {
+        name: read_flags(pool.k3s, f"pools.{name}.k3s", pool.role, problems)
         for name, pool in spec.pools.items()
         if pool.role != "balancer"
+    }
+    pool_flags = {
+        name: merged(spec.pools[name].role, cluster_flags, turned_off, own) for name, own in own_flags.items()
     }
     problems += registry_problems(spec, pool_flags.values())
     k3s = K3sPlan(
@@ -178,6 +187,17 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     addons = plan_addons(spec, nodes, cluster_flags, ingress)
     problems += rancher_problems(spec, nodes, cluster_flags, ingress, over_ssh=addons.over_ssh)
     problems += volume_problems(spec, nodes, cluster_flags, over_ssh=addons.over_ssh)
+    findings = chain(
+        flag_findings(spec, nodes, cluster_flags, own_flags),
+        cluster_allow_lists(spec, nodes),
+        distance_cautions(nodes),
+        private_address_cautions(nodes),
+        dns_cautions(nodes, cluster_flags),
+        mesh_port_cautions(spec.network.port),
+        backup_findings(spec.backups.s3),
+        traefik_findings(ingress, spec.version),
+    )
+    setting_cautions = sort_out(findings, problems)
     if problems:
         raise Refusal(problems)
     return Plan(
@@ -194,6 +214,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         no_ingress_since=None if spec.ingress else traefik_obstacle(spec, nodes, cluster_flags),
         rancher=plan_rancher(spec, nodes),
         volumes=plan_volumes(spec, nodes, cluster_flags),
+        setting_cautions=setting_cautions,
     )
 
 

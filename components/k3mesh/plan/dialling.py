@@ -31,11 +31,13 @@ def grouped(nodes: Iterable[Node], key: Callable[[Node], Hashable]) -> list[list
 
 def dialling(plan: Plan) -> list[Dialling]:
     sites = Counter(node.detail("site") for node in plan.nodes)
+    vm = next((node.name for node in plan.nodes if not node.host), None)
+    private = {node.name for node in plan.nodes if vm and not node.detail("nat") and not plan.paths.dial(vm, node.name)}
 
     def reach(node: Node) -> Hashable:
         families = frozenset(ip.version for ip in node.ips), len(node.ips) < len(node.addresses)
         shared_site = (site, bool(node.detail("site_address"))) if sites[site := node.detail("site")] > 1 else None
-        return families, bool(node.detail("nat")), shared_site
+        return families, bool(node.detail("nat")), shared_site, node.name in private, bool(private and not node.host)
 
     groups, dial = [[node.name for node in group] for group in grouped(plan.nodes, reach)], plan.paths.dial
     found = []

@@ -1,11 +1,11 @@
 """Every flag of `k3s server` and `k3s agent` with its type, as of k3s v1.36 (August 2026)."""
 
 
-def _by_name(**names_by_type: str) -> dict[str, str]:
+def by_name(**names_by_type: str) -> dict[str, str]:
     return {name: kind for kind, names in names_by_type.items() for name in names.split()}
 
 
-_SHARED = _by_name(
+_SHARED = by_name(
     string="""
         bind-address config container-runtime-endpoint data-dir default-runtime flannel-cni-conf flannel-conf
         flannel-iface image-credential-provider-bin-dir image-credential-provider-config image-service-endpoint log
@@ -24,7 +24,7 @@ _SHARED = _by_name(
         node-ip node-label node-taint
     """,
 )
-_SERVER_ONLY = _by_name(
+_SERVER_ONLY = by_name(
     string="""
         advertise-address agent-token agent-token-file apiserver-bind-address cluster-domain
         cluster-reset-restore-path datastore-cafile datastore-certfile datastore-endpoint datastore-keyfile
@@ -53,7 +53,7 @@ _SERVER_ONLY = _by_name(
         service-cidr tls-san
     """,
 )
-_AGENT_ONLY = _by_name(
+_AGENT_ONLY = by_name(
     bool="""
         disable-apiserver-lb
     """,

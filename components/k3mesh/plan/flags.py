@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from k3mesh.plan.flag_table import FLAGS
 from k3mesh.spec import Problem
 from k3mesh.spec.problems import closest
-from k3mesh.spec.values import boolean, one_or_many, shown, text, whole_number, words
+from k3mesh.spec.values import boolean, choice, one_or_many, shown, text, whole_number, words
 
 FlagValue = str | int | bool | list[str]
 Flags = dict[str, FlagValue]
@@ -26,6 +26,11 @@ MUST_MATCH = (
 )
 _WHOLE_CLUSTER = (*MUST_MATCH, "disable", "etcd-disable-snapshots", "service-node-port-range")
 _COMMA_SEPARATED = ("disable", "cluster-dns")
+
+_CHOICES = {
+    "egress-selector-mode": ("agent", "cluster", "pod", "disabled"),
+    "secrets-encryption-provider": ("aescbc", "secretbox"),
+}
 
 _OWNED_BY_CURE = {
     "Nodes use their mesh addresses. Remove it": (
@@ -68,6 +73,24 @@ _OWNED_ARGUMENTS = {
     "kubelet-arg": r"node-ip|hostname-override|address|port",
     "etcd-arg": r"name|data-dir|force-new-cluster|initial-.*|listen-(client|peer)-urls|advertise-client-urls",
 }
+
+
+class Argument(NamedTuple):
+    name: str
+    value: str | None
+    adds: bool
+    """Written `name+=` or `name-=`, which keeps k3s's own value too."""
+
+
+def split_argument(flag: str, item: str) -> Argument:
+    """An item of kubelet-arg or its kin. Kubernetes' programs take an underscore for a dash; etcd does not."""
+    written, equals, value = item.lstrip("-").partition("=")
+    name = written.rstrip("+-")
+    return Argument(name if flag == "etcd-arg" else name.replace("_", "-"), value if equals else None, name != written)
+
+
+def is_owned(flag: str, argument: str) -> bool:
+    return bool(re.fullmatch(_OWNED_ARGUMENTS.get(flag, "(?!)"), argument))
 
 
 def read_flags(written: Mapping[str, Any], path: str, role: str | None, problems: list[Problem]) -> Flags:
@@ -131,6 +154,8 @@ def _read_value(flag: str, kind: str, value: object) -> FlagValue:
         raise ValueError('was read as a number, which may or may not be octal. Put it in quotes, like "0640".')
     if kind == "duration" and not re.fullmatch(r"(\d+(\.\d+)?(ms|s|m|h))+", text(value)):
         raise ValueError(f"{shown(value)} is not a duration. Write it like 30s or 5m.")
+    if flag in _CHOICES:
+        return choice(*_CHOICES[flag])(value)
     if flag == "service-node-port-range":
         return _port_range(text(value))
     return text(value)
@@ -146,11 +171,10 @@ def _port_range(written: str) -> str:
 def _read_list(flag: str, value: object) -> list[str]:
     if flag in _COMMA_SEPARATED:
         return [text(item).lower() for item in words(value)]
-    if isinstance(value, Mapping):
+    if any(isinstance(item, Mapping) for item in one_or_many(value)):
         raise ValueError("must be a list, like [max-pods=200]; k3s does not read mappings.")
     items = [text(item) for item in one_or_many(value)]
     for item in items:
-        argument = item.lstrip("-").partition("=")[0].rstrip("+-")
-        if re.fullmatch(_OWNED_ARGUMENTS.get(flag, "(?!)"), argument):
+        if is_owned(flag, argument := split_argument(flag, item).name):
             raise ValueError(f"{argument} is owned by the plan, or clashes with an argument that is. Remove it.")
     return items

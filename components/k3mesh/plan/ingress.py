@@ -14,6 +14,8 @@ from k3mesh.spec import ClusterSpec, IngressSpec, Problem
 
 LABEL = "k3mesh.io/ingress"
 PING = PlainCheck(port=10280, path="/ping")
+# The first patch release of each minor version with Traefik's chart 40.
+CHART_40_FROM = {32: 999, 33: 13, 34: 9, 35: 6, 36: 2}
 _OWNED_VALUES_BY_CURE = {
     "Set ingress.pools instead": "nodeSelector",
     "Set ingress.httpPort and httpsPort instead": "ports.web.hostPort ports.websecure.hostPort",

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
+from k3mesh.plan.endpoint import is_private
 from k3mesh.plan.mesh import Member, Profile
 from k3mesh.spec.network_values import literal
 
@@ -17,13 +18,18 @@ class _Reach:
     site: str | None
     site_address: str | None
     nat: bool
+    at_hetzner: bool
+    private: tuple[str, ...]
+    """Those of its addresses that have no route from Hetzner."""
 
 
 def _reach(member: Member) -> _Reach:
     # Until a name is resolved it may be of either family; preflight looks again once it is.
     ips = [(address, literal(address)) for address in member.addresses]
     v4, v6 = (next((text for text, ip in ips if ip is None or ip.version == family), None) for family in (4, 6))
-    return _Reach(v4, v6, member.site, member.site_address, member.nat)
+    at_hetzner = member.login.provisioned
+    private = () if at_hetzner else tuple(text for text, ip in ips if ip and is_private(ip))
+    return _Reach(v4, v6, member.site, member.site_address, member.nat, at_hetzner, private)
 
 
 class Paths:
@@ -43,7 +49,9 @@ class Paths:
             return theirs.site_address
         if theirs.nat and not same_site:
             return None
-        return (ours.v4 and theirs.v4) or (ours.v6 and theirs.v6)
+        address = (ours.v4 and theirs.v4) or (ours.v6 and theirs.v6)
+        # The pair is still direct: the callee dials the VM.
+        return None if ours.at_hetzner and address in theirs.private else address
 
     def direct(self, one: str, other: str) -> bool:
         """Whether either dials the other. Spelt out, since 500 nodes ask it some 400,000 times."""

@@ -16,6 +16,9 @@ from k3mesh.plan.paths import Paths
 from k3mesh.plan.profiles import collapsed
 from k3mesh.plan.standalone_checks import inner_ranges, mesh_problems
 from k3mesh.plan.timers import connect_ms
+from k3mesh.plan.validation.allow_lists import mesh_allow_lists
+from k3mesh.plan.validation.mesh_port import mesh_port_cautions
+from k3mesh.plan.validation.placement import private_address_cautions
 from k3mesh.spec import ClusterSpec, Pool, Refusal
 from k3mesh.spec.mesh import Listener, MeshSpec
 from k3mesh.spec.problems import abridge
@@ -39,6 +42,7 @@ class StandalonePlan:
     mesh: MeshPlan
     balancers: BalancerPlan | None
     endpoint: Endpoint | None
+    setting_cautions: tuple[str, ...]
 
     def warnings(self) -> Iterator[str]:
         if self.balancers and len(self.balancers.balancers) == 1:
@@ -47,6 +51,7 @@ class StandalonePlan:
             yield f"While {relay} is down, the pairs that it relays are cut off: {abridge(map(' <-> '.join, pairs))}."
         if offline := [name for name, member in self.mesh.members.items() if member.offline]:
             yield f"Offline, so left as they are: {abridge(offline)}."
+        yield from self.setting_cautions
 
 
 def plan_standalone(spec: MeshSpec) -> StandalonePlan:
@@ -69,8 +74,10 @@ def plan_standalone(spec: MeshSpec) -> StandalonePlan:
     )
     if problems := problems + path_problems(mesh):
         raise Refusal(problems)
+    found = (*mesh_allow_lists(spec), *private_address_cautions(nodes), *mesh_port_cautions(spec.network.port))
+    cautions = tuple(map(str, found))
     if not (vip := spec.endpoint.vip):
-        return StandalonePlan(mesh, None, None)
+        return StandalonePlan(mesh, None, None, cautions)
     pair = BalancerPlan(
         role=BALANCER,
         balancers={node.name: addresses[node.name] for node in balancers},
@@ -82,7 +89,7 @@ def plan_standalone(spec: MeshSpec) -> StandalonePlan:
         failover=SharedSegment(vip=vip, interface=spec.endpoint.interface, virtual_mac=spec.endpoint.virtual_mac),
         reconcile=spec.reconcile,
     )
-    return StandalonePlan(mesh, pair, plan_endpoint(layout, balancers, addresses, None))
+    return StandalonePlan(mesh, pair, plan_endpoint(layout, balancers, addresses, None), cautions)
 
 
 def _as_pools(spec: MeshSpec) -> ClusterSpec:
