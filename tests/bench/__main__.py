@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.bench import (
     at_hetzner,
     changes,
+    connections,
     failover,
     first_build,
     large_mesh,
@@ -26,6 +27,7 @@ from tests.scenarios.deployment import on_a_lab
 PARTS = {
     "failover": (failover.measure, "seven hosts"),
     "stability": (stability.measure, "seven hosts"),
+    "connections": (connections.measure, "seven hosts"),
     "unchanged": (changes.unchanged, "seven hosts"),
     "join": (changes.join_times, "seven hosts"),
     "reload": (changes.reloads, "seven hosts"),

@@ -38,7 +38,7 @@ def far_and_lossy(site):
 CONDITIONS = {"Cores saturated": saturated, "40 ± 10 ms and 1% loss": far_and_lossy}
 
 
-def _counts(site):
+def counts(site):
     rows = [row for name in rig.BALANCERS for row in rig.backend_rows(site, name)]
     changes = "journalctl -b -u k3mesh-keepalived -o cat | grep -c Entering"
 
@@ -59,12 +59,12 @@ def measure(site, figures, options):
         rig.await_backends(site)
         rig.make_holder(site, *rig.BALANCERS)
         with probing.probing(site.lab, probing.targets(rig.VIP, slower=4), patience=10) as probes, imposed(site):
-            before, moment = _counts(site), time.time()
+            before, moment = counts(site), time.time()
             time.sleep(60 * options.minutes)
-            counts = {what: count - before[what] for what, count in _counts(site).items()}
-            counts["failed requests"] = sum(len(probes.failures(name, moment)) for name in probes.targets)
+            seen = {what: count - before[what] for what, count in counts(site).items()}
+            seen["failed requests"] = sum(len(probes.failures(name, moment)) for name in probes.targets)
             sent = sum(len(probes.since(name, moment)) for name in probes.targets)
         prefix = f"{condition}, {options.minutes:g} min"
-        for what, count in counts.items():
+        for what, count in seen.items():
             figures.record(f"{prefix}: {what}", "", count, most=None if "passed over" in what else 0)
         figures.record(f"{prefix}: requests sent", "", sent)

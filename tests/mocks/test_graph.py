@@ -9,6 +9,7 @@ import pytest
 from pulumi_command import local
 
 from k3mesh import Cluster, ClusterSpec, Host, Pool
+from k3mesh.render import firewall, haproxy, k3s, wireguard
 from k3mesh.testing import UNKNOWN
 from k3mesh.testing.answers import CA_HASH, GENERATED, KUBECONFIG
 from tests.mocks.engine import COMMAND, name_in, run, up
@@ -28,7 +29,7 @@ FIRST_RELEASE = {
     ("k3mesh-agents", COMMAND): "k3mesh-agents-agents k3mesh-agents-labels",
 }
 ADDED_SINCE = {
-    ("k3mesh", COMMAND): "k3mesh-handover",
+    ("k3mesh", COMMAND): "k3mesh-handover k3mesh-resolve",
     ("k3mesh", "pulumi:providers:kubernetes"): "k3mesh-addons",
     ("k3mesh", "kubernetes:apps/v1:DeploymentPatch"): "k3mesh-dns",
     ("k3mesh", "k3mesh:index:Ingress"): "k3mesh-ingress",
@@ -66,8 +67,8 @@ STORED_WITH_CHARTS = {
     },
 }
 ORDER = "secrets preflight cleanup connect balance found servers agents labels retire verify answer"
-REPEATING = {"handover", "connect", "balance", "servers", "agents", "labels", "retire", "verify", "answer"}
-LAST = {"labels", "retire", "verify", "answer"}
+REPEATING = {"handover", "connect", "balance", "servers", "agents", "labels", "retire", "verify", "answer", "resolve"}
+LAST = {"labels", "retire", "verify", "answer", "resolve"}
 K3S = {"servers", "credentials", "agents"}
 EDITS = {
     "nothing": ({}, set()),
@@ -75,7 +76,7 @@ EDITS = {
     "an agent's flag": ({"pools.agent.k3s.debug": True}, {"agents", *LAST}),
     "the version": ({"version": "v1.36.3+k3s1"}, K3S | LAST),
     "a DNS name": ({"endpoint.dnsNames": "k8s.example.com"}, K3S | LAST),
-    "adminCidrs": ({"adminCidrs": "203.0.113.7"}, {"preflight", "connect", "retire", "verify", "answer"}),
+    "adminCidrs": ({"adminCidrs": "203.0.113.7"}, {"preflight", "connect", *LAST - {"labels"}}),
     "an agent less": ({"pools.agent.hosts.agent-2": REMOVED}, {"preflight", "connect", "balance", "agents", *LAST}),
     "reconcile": ({"reconcile": 1}, {"preflight", "credentials", *REPEATING - {"handover"}}),
 }
@@ -129,6 +130,26 @@ def test_an_edit_runs_only_the_phases_that_it_concerns(segment, changes, expecte
     # An update in place would leave a failed run unmarked.
     for name in expected & REPEATING:
         assert after[name].inputs["triggers"] != segment.phases[name].inputs["triggers"]
+
+
+@pytest.mark.parametrize(
+    ("module", "constant", "phase", "hosts"),
+    [
+        (firewall, "_UNIT", "connect", 7),
+        (wireguard, "HEADER", "connect", 0),
+        (haproxy, "_PREAMBLE", "balance", 2),
+        (k3s, "_SERVER_GUARDS", "servers", 3),
+    ],
+)
+def test_a_file_that_a_newer_k3mesh_renders_differently_runs_its_phase(
+    segment, monkeypatch, module, constant, phase, hosts
+):
+    monkeypatch.setattr(module, constant, f"{getattr(module, constant)}# new\n")
+    before, after = (
+        {name: one.inputs.get("triggers") for name, one in done.phases.items()} for done in (segment, up(SEGMENT))
+    )
+    assert [name for name in ("connect", "balance", "servers", "agents") if before[name] != after[name]] == [phase]
+    assert len(before[phase][0].items() - after[phase][0].items()) == hosts
 
 
 def test_a_preview_can_name_the_host_that_changes(segment):

@@ -157,6 +157,12 @@ FAULTS = {
         "ip saddr { $lb_1, $lb_2 } meta l4proto tcp drop",
         {"ingress-down": ["agent-2"]},
     ),
+    "a node that drops VXLAN": blocking(
+        "agent-2", "input", "udp dport 8472 drop", {"pod-network": ["agent-2", "agent-1", *SERVERS]}, "UDP port 8472"
+    ),
+    "a node that gets no answer from DNS": blocking(
+        "agent-1", "output", "udp dport 53 drop", {"dns-down": ["agent-1"]}
+    ),
     "a narrow link": Fault(
         lambda site: site.lab.faults.limit_mtu("agent-2", 1400),
         lambda site: site.lab.faults.limit_mtu("agent-2", None),

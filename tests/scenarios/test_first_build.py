@@ -82,6 +82,16 @@ def test_preflight_reports_every_host_at_once_and_changes_none(site):
     site.lab.use_stack("lab")
 
 
+def test_check_names_what_would_stop_k3s_later(site):
+    site.lab.sh("agent-1", "mount --bind /var /var && mount -o remount,bind,noexec /var")
+    site.lab.sh("server-3", "hostname server-1")
+    said = site.lab.run("k3mesh", "check", check=False).stdout
+    site.lab.sh("agent-1", "umount /var")
+    site.lab.sh("server-3", "hostname server-3")
+    assert "/var is mounted noexec" in " ".join(said.split())
+    assert "the same host name as server-1" in " ".join(said.split())
+
+
 def test_up_waits_for_a_package_lock_and_resumes_after_it_is_killed_while_founding(site):
     site.lab.sh("agent-1", HOLD_APT_LOCK)
     site.lab.sh("server-2", "apt-get update -qq && apt-get install -yqq nftables && nft add table inet owners")
@@ -164,6 +174,20 @@ def test_silent_sessions_outlive_a_reload_and_metrics_are_served_on_the_mesh(sit
 
 def test_doctor_names_a_fault_and_nothing_once_it_is_mended(site):
     doctor_faults.diagnose(site, doctor_faults.FAULTS["a stopped HAProxy"])
+
+
+def test_up_and_doctor_fail_when_pods_cannot_reach_a_node(site):
+    fault = doctor_faults.FAULTS["a node that drops VXLAN"]
+    fault.inject(site)
+    doctor_faults.await_findings(site, list(fault.findings.items()))
+    site.set(drainTimeout=200)
+    assert "packets of 1370 bytes do not pass between agent-2 and agent-1, server-1" in site.failing_up()
+    fault.mend(site)
+    assert "DNS: answers every node" in site.up()
+
+
+def test_a_balancer_tracks_no_connections(site):
+    assert {site.out(name, "cat /proc/sys/net/netfilter/nf_conntrack_count") for name in BALANCERS} == {"0"}
 
 
 def test_a_second_up_changes_nothing_even_from_another_checkout(site):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from k3mesh.phases.session import node_sources
 from k3mesh.plan import Provisioned, Vm, build_plan, plan_settings
 from k3mesh.spec import Refusal
 from k3mesh.spec.stack_file import cluster_settings
@@ -13,6 +14,7 @@ from k3mesh.spec.stack_file import cluster_settings
 ROOT = Path(__file__).parents[2]
 STACKS = sorted((ROOT / "stacks").glob("Pulumi.*.yaml"))
 REMOVED = object()
+NODE_PROGRAM = {f"/node/{name}.py": source for name, source in node_sources().items()}
 _COMMON = {"name": "prod", "version": "v1.36.2+k3s1", "adminCidrs": ["198.51.100.7/32"]}
 
 

@@ -59,6 +59,7 @@ class World:
         job = self.job = job_of(written)
         self.address = {name: member.mesh_address for name, member in job.mesh.members.items()}
         self.roster = Roster(serial=1, entries={name: self._entry(name) for name in job.mesh.members})
+        self.gateway = {name: f"10.42.{number}.0" for number, name in enumerate(job.k3s.nodes)}
         self.nodes = {name: self._node(name) for name in job.k3s.nodes}
         self.members = [
             {"name": f"{name}-0", "peerURLs": [f"https://{self.address[name]}:2380"]}
@@ -85,6 +86,7 @@ class World:
             node["metadata"] |= {"labels": patch["metadata"]["labels"]}
             node["metadata"] |= {"annotations": {labels.MANAGED: patch["metadata"]["annotations"][labels.MANAGED]}}
             node["spec"] = patch["spec"]
+        node["spec"]["podCIDR"] = f"{self.gateway[name]}/24"
         return node | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
 
     def _host(self, name, services):
@@ -116,6 +118,9 @@ class World:
                 "join_urls": dict.fromkeys(node["urls"]),
                 "servers": dict.fromkeys(node["servers"]),
             }
+        if mtu := asked.get("pods", {}).get("mtu"):
+            others = (gateway for other, gateway in self.gateway.items() if other != name)
+            facts["pod_paths"] = {gateway: {"delay": 0.5, "mtu": mtu} for gateway in others}
         if server := asked.get("server"):
             facts |= {"authority": AUTHORITY, "ready": True, "members": self.members, "nodes": self.nodes}
             facts |= {"missing_names": [], "kubelets": dict.fromkeys(server["nodes"])}
@@ -150,8 +155,16 @@ class World:
             for source, target in ((one, other), (other, one)):
                 self.hosts.get(source, {}).get("paths", {}).pop(self.address[target], None)
                 self.block_port(source, target)
+            self.cut_pods(one, other)
         if not others:
             self._stop_serving(one)
+
+    def cut_pods(self, one, *others):
+        for other in others:
+            for source, target in ((one, other), (other, one)):
+                self.hosts.get(source, {}).get("pod_paths", {}).pop(self.gateway.get(target), None)
+                if target in self.gateway and "pod_paths" in self.hosts.get(source, ()):
+                    self.set(source, dns="no answer for 3 of 8 queries")
 
     def narrow(self, one, other, mtu):
         for source, target in ((one, other), (other, one)):

@@ -65,6 +65,33 @@ def two_dead_balancers(world):
     world.fail_joins()
 
 
+@finds("pod-network agent-2 agent-1 " + SERVERS, says="UDP port 8472")
+def a_node_that_drops_vxlan(world):
+    world.cut_pods("agent-2", "agent-1", *SERVERS.split())
+
+
+@finds("pod-network agent-1 server-1", says="packets of 1370 bytes")
+def a_pod_network_that_passes_only_small_packets(world):
+    for source, target in (("agent-1", "server-1"), ("server-1", "agent-1")):
+        world.hosts[source]["pod_paths"][world.gateway[target]]["mtu"] = 1200
+
+
+@finds("dns-down agent-1", says="does not resolve at 10.43.0.10 (connection refused")
+def a_node_without_the_services_rules(world):
+    world.set("agent-1", dns="connection refused for 8 of 8 queries")
+
+
+@finds()
+def a_network_policy_that_admits_only_pods_to_dns(world):
+    world.set("agent-1", dns="no answer for 8 of 8 queries")
+    world.set(SERVERS, dns_has_policy=True)
+
+
+@finds("offline-running agent-2", says="Take it out of offline", layout=edited(SEGMENT, {"offline": "agent-2"}))
+def an_offline_node_that_runs(world):
+    world.set("lb-1", offline_peers=[world.address["agent-2"]])
+
+
 @finds("host-frozen agent-1")
 def a_frozen_host_whose_kernel_still_answers_in_the_mesh(world):
     world.stop_k3s("agent-1")

@@ -1,8 +1,12 @@
 """Preflight's verdicts, on made-up facts."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from k3mesh.phases import preflight
 from k3mesh.phases.host_checks import judge
+from k3mesh.phases.report import Failure
 from k3mesh.plan import plan_settings
 from tests.unit.layouts import SEGMENT, edited
 
@@ -15,6 +19,11 @@ NEW_HOST = {
     "kernel_wireguard": True,
     "tun": True,
     "memory_cgroup": True,
+    "missing_modules": [],
+    "noexec": [],
+    "suits_new_kubelets": True,
+    "pi_command_line": None,
+    "confines_tunnel_port": False,
     "skew": 0.4,
     "routes": [["192.0.2.0/24", "eth0"]],
     "listening": {"tcp": [22], "udp": [68]},
@@ -33,7 +42,9 @@ def marker(name, **changes):
 
 def verdicts(changes, mesh=MESH):
     facts = {
-        name: NEW_HOST | {"links": {"eth0": [f"{member.addresses[0]}/24"]}, "boot_id": name} | changes.get(name, {})
+        name: NEW_HOST
+        | {"links": {"eth0": [f"{member.addresses[0]}/24"]}, "boot_id": name, "hostname": name}
+        | changes.get(name, {})
         for name, member in mesh.members.items()
     }
     return list(judge(mesh, "us", facts))
@@ -48,7 +59,9 @@ FINE = [
     ("agent-1", {"routes": [["0.0.0.0/1", "tun0"], ["10.45.0.1", "eth1"]]}),
     ("agent-1", {"listening": {"tcp": [6443, 2379], "udp": []}}),
     ("agent-1", IN_USE | marker("agent-1")),
-    ("lb-1", {"memory_cgroup": False}),
+    ("agent-1", {"confines_tunnel_port": True}),
+    ("agent-2", {"hostname": "agent-1"}),
+    ("lb-1", {"memory_cgroup": False, "suits_new_kubelets": False, "hostname": "server-1"}),
     ("lb-1", HOLDS_VIP | marker("lb-1")),
 ]
 FAULTY = [
@@ -59,6 +72,16 @@ FAULTY = [
     ("agent-1", {"systemd": False}, "systemd is not running"),
     ("agent-1", {"kernel_wireguard": False, "tun": False}, "neither WireGuard"),
     ("agent-1", {"memory_cgroup": False}, "cgroup_enable=memory"),
+    (
+        "agent-1",
+        {"memory_cgroup": False, "pi_command_line": "/boot/firmware/cmdline.txt"},
+        "to the one line of /boot/firmware/cmdline.txt",
+    ),
+    ("agent-1", {"missing_modules": ["vxlan", "overlay"]}, "cannot load vxlan, overlay"),
+    ("agent-1", {"missing_modules": ["vxlan"], "os": "ubuntu", "os_version": "22.04"}, "install linux-modules-extra"),
+    ("agent-1", {"noexec": ["/var"]}, "mount -o remount,exec /var; or mount"),
+    ("agent-1", {"suits_new_kubelets": False}, "it has cgroup v1"),
+    ("server-3", {"hostname": "server-1"}, "same host name as server-1"),
     ("agent-1", {"skew": 31}, "31 s ahead of"),
     ("agent-1", {"skew": -90}, "90 s behind"),
     ("agent-1", {"existing_paths": ["/usr/local/bin/k3s"]}, "not this cluster's (/usr/local/bin/k3s)"),
@@ -115,3 +138,50 @@ def test_a_port_must_be_free_when_it_is_first_taken_even_on_a_host_that_has_join
 
 def test_a_marker_that_fixed_servicelb_no_longer_does():
     assert verdicts({"server-1": marker("server-1", fixed=MESH.fixed | {"k3s.disable": "servicelb"})}) == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "refused"),
+    [
+        ({"version": "v1.35.0+k3s1"}, ["agent-1", "server-1"]),
+        ({"version": "v1.34.9+k3s1"}, []),
+        ({"k3s.kubelet-arg": ["max-pods=50", "--fail-cgroupv1=false"]}, []),
+        ({"k3s.kubelet-arg": ["fail-cgroupv1=true"]}, ["agent-1", "server-1"]),
+        ({"pools.agent.k3s.kubelet-arg": "fail-cgroupv1=false"}, ["server-1"]),
+        ({"pools.server.k3s.kubelet-arg": "config=/etc/kubelet.yaml"}, ["agent-1"]),
+    ],
+)
+def test_cgroup_v1_is_refused_only_where_the_kubelet_would_refuse_it(changes, refused):
+    mesh = plan_settings(edited(SEGMENT, changes)).mesh
+    found = verdicts({name: {"suits_new_kubelets": False} for name in ("agent-1", "server-1")}, mesh)
+    assert [verdict.partition(":")[0] for verdict in found] == refused
+
+
+@pytest.mark.parametrize(
+    ("changes", "modules"),
+    [
+        ({}, ["overlay", "vxlan", "br_netfilter"]),
+        ({"cni": "none"}, ["overlay"]),
+        ({"pools.agent.k3s.snapshotter": "native"}, ["vxlan", "br_netfilter"]),
+    ],
+)
+def test_a_host_is_asked_only_for_the_modules_that_it_will_use(changes, modules):
+    mesh = plan_settings(edited(SEGMENT, changes | {"version": "v1.34.9+k3s1"})).mesh
+    assert [mesh.kernel_needs(mesh.members[name]) for name in ("agent-1", "lb-1")] == [modules, []]
+
+
+def test_a_low_mesh_port_is_refused_where_apparmor_forbids_it():
+    mesh = plan_settings(edited(SEGMENT, {"network.port": 443})).mesh
+    (verdict,) = verdicts({"lb-1": {"confines_tunnel_port": True}}, mesh)
+    assert verdict.startswith("lb-1: AppArmor's profile for wg-quick forbids UDP port 443")
+
+
+@pytest.mark.parametrize("address", ["127.0.1.1", "::1", "0.0.0.0", "fe80::1"])
+def test_a_name_must_resolve_to_an_address_that_others_can_dial(address):
+    def resolved(found):
+        fleet = SimpleNamespace(ssh=lambda name: SimpleNamespace(resolve=lambda host: found))
+        return preflight._resolve(fleet, "nuc", ("nuc.example.com",))
+
+    assert resolved(["192.0.2.9"]) == ("192.0.2.9",)
+    with pytest.raises(Failure, match=f"nuc: nuc.example.com resolves to {address} on this machine"):
+        resolved(["192.0.2.9", address])

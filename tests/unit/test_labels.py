@@ -70,3 +70,12 @@ def test_a_node_enters_the_ingress_here_but_leaves_it_only_when_it_is_retired():
     node = reconciled(NODE, planned(ingress=True))
     assert node["metadata"]["labels"] == {"theirs": "x", "k3mesh.io/ingress": "true"}
     assert node_patch(node, planned(ingress=False)) is None
+
+
+def test_an_offline_node_is_cordoned_until_it_is_back():
+    offline = plan_settings(edited(SEGMENT, {"offline": "agent-1", "ingress": False})).k3s.nodes["agent-1"]
+    node = reconciled(NODE, offline)
+    assert node["spec"]["unschedulable"] is True
+    assert reconciled(node, planned())["spec"] == NODE["spec"]
+    by_hand = merged(NODE, {"spec": {"unschedulable": True}})
+    assert node_patch(by_hand, offline) is None

@@ -5,14 +5,14 @@ import json
 import pytest
 import yaml
 
-from k3mesh.phases.session import node_sources
+from k3mesh.node import conntrack
 from k3mesh.plan.balancers import SharedSegment
 from k3mesh.plan.links import Link, shared_link
 from k3mesh.render.firewall import firewall
 from k3mesh.render.haproxy import haproxy
 from k3mesh.render.k3s import config_text, k3s_service
 from k3mesh.render.keepalived import keepalived
-from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, deployed, edited, problems_of
+from tests.unit.layouts import HETZNER, NODE_PROGRAM, REMOVED, SEGMENT, deployed, edited, problems_of
 
 SEGMENT_LINKS = {
     "lb-1": {"eth0": ["192.0.2.11/24", "2001:db8:1::11/64"]},
@@ -81,9 +81,9 @@ def check(daemon_check, plan, spoil=""):
     services = [service.model_dump() for service in services_of(plan)]
     for service in services:
         service["files"][0]["content"] += spoil
-    files = {f"/node/{name}.py": source for name, source in node_sources().items()}
+    files = NODE_PROGRAM | {"/services.json": json.dumps(services)}
     links = SEGMENT_LINKS["lb-1"] | {"k3mesh": [f"{plan.balancers.balancers['lb-1']}/16"]}
-    done = daemon_check(["python3", "-c", CHECK], files | {"/services.json": json.dumps(services)}, interfaces=links)
+    done = daemon_check(["python3", "-c", CHECK], files, interfaces=links)
     return [int(status) for status in done.stdout.split()], done.stderr
 
 
@@ -127,3 +127,23 @@ def test_no_text_can_start_a_line_of_its_own(path, line_break):
 def test_a_flag_that_would_stop_an_agent_is_never_rendered(flags):
     with pytest.raises(ValueError, match="k3s agent has no flag"):
         config_text("agent", flags)
+
+
+@pytest.mark.daemons
+def test_haproxy_accepts_a_port_whose_backends_are_all_offline(daemon_check):
+    config = haproxy(deployed(SEGMENT).balancers, {}, ["agent-1", "agent-2", "server-3"]).files[0]
+    assert ("agent-" in config.content, "server-3" in config.content, "server-2" in config.content) == (0, 0, 1)
+    done = daemon_check([*config.check, "/haproxy.cfg"], {"/haproxy.cfg": config.content})
+    assert done.returncode == 0, done.stderr
+
+
+def test_only_hosts_with_pods_or_closed_ports_track_connections():
+    mesh = deployed(SEGMENT).mesh
+    tracks = {role: " ct " in firewall(mesh, profile, 22).files[0].content for role, profile in mesh.profiles.items()}
+    assert tracks == {"agent": True, "balancer": False, "server": True}
+
+
+@pytest.mark.parametrize(("gigabytes", "least"), [(2, 2000 * 2 * 120), (0.5, 65536)])
+def test_a_balancer_whose_owner_tracks_connections_makes_room_for_them(gigabytes, least):
+    memory = int(gigabytes * 0.9 * 2**30)
+    assert least < conntrack.entries_for(memory) < memory / 8 / 320

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .conntrack import make_room
 from .floating_ip import Reconciler
 from .holder import ASSIGNMENT, backends, holds
 
@@ -70,6 +71,7 @@ def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
             print("unfit to hold the address" if unfit else "fit to hold the address")
             Path(settings["unfit_flag"]).write_text(f"{int(unfit)}\n")
             written = unfit
+        make_room()
         time.sleep(max(0, due - time.monotonic()))
 
 

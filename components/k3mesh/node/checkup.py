@@ -7,7 +7,7 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
-from . import api, holder, installed, k3s, mesh, probe, release, snapshots
+from . import api, holder, installed, k3s, mesh, pod_network, probe, release, snapshots
 from .system import read
 
 Probes = dict[tuple[str, ...], Callable[[], Any]]
@@ -26,6 +26,7 @@ _WHEN_SILENT = {
     "members": None,
     "nodes": None,
     "missing_names": None,
+    "dns_has_policy": False,
 }
 
 
@@ -35,6 +36,7 @@ def gather(seconds: float, asked: dict[str, dict[str, Any]]) -> dict[str, Any]:
         "host": partial(_host, seconds),
         "balancer": _balancer,
         "node": _node,
+        "pods": partial(_pods, seconds),
         "server": _server,
     }
     probes = {key: work for part, arguments in asked.items() for key, work in parts[part](**arguments).items()}
@@ -73,8 +75,11 @@ def _all_at_once(probes: Mapping[Any, Callable[[], Any]], seconds: float) -> dic
     return dict(answers)
 
 
-def _host(seconds: float, owner: str, link: str, mtu: int, peers: list[str], rules: str, placeholder: str) -> Probes:
+def _host(
+    seconds: float, owner: str, link: str, mtu: int, peers: list[str], offline: list[str], rules: str, placeholder: str
+) -> Probes:
     return {
+        ("offline_peers",): lambda: list(probe.echo(offline, _SMALL, seconds / 2)),
         ("paths",): partial(_paths, peers, mtu, seconds),
         ("roster",): partial(mesh.read_roster, owner),
         ("units",): installed.units,
@@ -141,6 +146,15 @@ def _node(version: str, images: bool, urls: list[str], ca_hash: str, servers: li
     }
 
 
+def _pods(seconds: float, mtu: int | None, dns: dict[str, str] | None) -> Probes:
+    probes: Probes = {}
+    if mtu:
+        probes["pod_paths",] = lambda: _paths(pod_network.gateways(), mtu, seconds)
+    if dns:
+        probes["dns",] = partial(pod_network.lookup_fault, dns["address"], dns["name"], seconds * 2 / 3)
+    return probes
+
+
 def _server(address: str, port: int, names: list[str], nodes: list[str]) -> Probes:
     authority = read(k3s.DATA / "server/tls/server-ca.crt")
 
@@ -154,9 +168,15 @@ def _server(address: str, port: int, names: list[str], nodes: list[str]) -> Prob
         ("ready",): api.is_ready,
         ("members",): api.members,
         ("nodes",): _nodes,
+        ("dns_has_policy",): _dns_has_policy,
         ("missing_names",): partial(probe.missing_names, address, port, authority or "", names),
         **{("kubelets", node): partial(silence, node) for node in nodes},
     }
+
+
+def _dns_has_policy() -> bool:
+    status, answer = api.request("GET", "/apis/networking.k8s.io/v1/namespaces/kube-system/networkpolicies")
+    return status == 200 and bool(answer["items"])
 
 
 def _nodes() -> dict[str, Any] | None:

@@ -3,27 +3,32 @@
 import json
 import os
 import platform
-import shutil
 import time
 from pathlib import Path
 from typing import Any
 
-from . import owner_firewall
+from . import kernel, owner_firewall
 from .system import load, read, run
 
 _LISTENING = {"tcp": "0A", "udp": "07"}
 
 
-def gather(paths: list[str]) -> dict[str, Any]:
+def gather(paths: list[str], modules: list[str], program_folders: list[str]) -> dict[str, Any]:
     release = platform.freedesktop_os_release()
     return {
         "os": release.get("ID", ""),
         "os_version": release.get("VERSION_ID", ""),
         "machine": platform.machine(),
         "systemd": Path("/run/systemd/system").is_dir(),
-        "kernel_wireguard": kernel_has_wireguard(),
+        "kernel_wireguard": kernel.has_module("wireguard"),
+        "missing_modules": [name for name in modules if not kernel.has_module(name)],
+        "noexec": sorted(set(filter(None, map(kernel.noexec_mount, program_folders)))),
+        "suits_new_kubelets": kernel.suits_new_kubelets(),
+        "pi_command_line": kernel.pi_command_line(),
+        "confines_tunnel_port": kernel.confines_tunnel_port(),
+        "hostname": platform.node(),
         "tun": Path("/dev/net/tun").exists(),
-        "memory_cgroup": _memory_cgroup(),
+        "memory_cgroup": kernel.memory_cgroup(),
         "links": links(),
         "routes": [[route["dst"], route.get("dev", "")] for route in _ip("-4", "route") if route["dst"] != "default"],
         "listening": {protocol: _listening(protocol) for protocol in _LISTENING},
@@ -58,16 +63,6 @@ def links() -> dict[str, list[str]]:
         link["ifname"]: [f"{own['local']}/{own['prefixlen']}" for own in link["addr_info"] if own["scope"] == "global"]
         for link in _ip("address")
     }
-
-
-def kernel_has_wireguard() -> bool:
-    loadable = shutil.which("modprobe") and run("modprobe", "--dry-run", "wireguard", check=False).returncode == 0
-    return Path("/sys/module/wireguard").exists() or bool(loadable)
-
-
-def _memory_cgroup() -> bool:
-    unified = (read("/sys/fs/cgroup/cgroup.controllers") or "").split()
-    return "memory" in unified or Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists()
 
 
 def _listening(protocol: str) -> list[int]:

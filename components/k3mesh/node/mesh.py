@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import facts, logins, packages, peers, tunnel_watch
+from . import facts, kernel, logins, packages, peers, tunnel_watch
 from .services import Service, converge_locked
 from .system import HostError, exclusive, load, read, run, store, write
 
@@ -20,7 +20,7 @@ def prepare(marker: dict[str, str], needed: list[str], one_use_key: str | None, 
         store("marker", format=FORMAT, ports=sorted({*load("marker").get("ports", []), *ports}), **marker)
         if one_use_key:
             logins.replace_one_use_key(one_use_key)
-        userspace = not facts.kernel_has_wireguard()
+        userspace = not kernel.has_module("wireguard")
         installed = packages.ensure(["nftables", "wireguard-tools", *(["wireguard-go"] if userspace else []), *needed])
         if not PRIVATE_KEY.exists():
             write(PRIVATE_KEY, run("wg", "genkey").stdout)

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from . import download
-from .system import STATE, HostError, exclusive, load, run, store
+from .system import HostError, exclusive, load, run, store
 
 BINARY = Path("/usr/local/bin/k3s")
 IMAGES = Path("/var/lib/rancher/k3s/agent/images")
-STAGE = STATE / "releases"
+# Not under /var, which hardened hosts mount noexec: a release is run before it is accepted.
+STAGE = Path("/usr/local/lib/k3mesh/releases")
 LINKS = (BINARY.with_name("kubectl"), BINARY.with_name("crictl"))
 
 

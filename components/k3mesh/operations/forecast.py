@@ -87,7 +87,7 @@ def _agents(change: Change) -> Iterator[Step]:
 
 
 def _marks(layout: Layout) -> dict[str, object]:
-    return {name: (node.labels, node.taints, node.in_ingress) for name, node in layout.k3s.nodes.items()}
+    return {name: (node.labels, node.taints, node.in_ingress, node.offline) for name, node in layout.k3s.nodes.items()}
 
 
 def _retirement(change: Change, servers: ImaginedServers) -> Iterator[Step]:

@@ -7,7 +7,7 @@ from typing import Any
 from k3mesh.node.download import ARCHITECTURES
 from k3mesh.phases.firewall_advice import missing_rules
 from k3mesh.plan.links import Link, shared_link
-from k3mesh.plan.mesh import INTERFACE, Member, MeshPlan
+from k3mesh.plan.mesh import CGROUP_V2, INTERFACE, Member, MeshPlan
 from k3mesh.spec.problems import abridge
 
 Facts = Mapping[str, Any]
@@ -18,9 +18,14 @@ _OLDEST = {"debian": (12,), "ubuntu": (22, 4)}
 def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[str]:
     links = {name: _shared_link(mesh, name, found) for name, found in facts.items()}
     machines: dict[tuple[str, str], str] = {}
+    hostnames: dict[str, str] = {}
     for name, found in facts.items():
         member, marker = mesh.members[name], found["marker"]
-        problems = [*_platform(mesh, member, found), *_shared_address(mesh, member, found, links[name])]
+        problems = [
+            *_platform(found),
+            *_kernel(mesh, member, found),
+            *_shared_address(mesh, member, found, links[name]),
+        ]
         if marker is None:
             problems += _untouched(mesh, member, found)
         else:
@@ -33,10 +38,18 @@ def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[st
             )
         if (twin := machines.setdefault((found["machine_id"], found["boot_id"]), name)) != name:
             problems.append(f"it is the same machine as {twin}. List it once.")
+        elif (
+            mesh.profiles[member.role].distinct_hostnames
+            and (twin := hostnames.setdefault(found["hostname"], name)) != name
+        ):
+            problems.append(
+                f"it has the same host name as {twin} ({found['hostname']}). k3s holds its leases under that name, "
+                f"so both would lead at once. Run there: hostnamectl set-hostname {name}"
+            )
         yield from (f"{name}: {problem}" for problem in problems)
 
 
-def _platform(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
+def _platform(facts: Facts) -> Iterator[str]:
     version = tuple(int(part) for part in facts["os_version"].split(".") if part.isdigit())
     # Debian's testing and unstable name no version.
     if facts["os"] not in _OLDEST or (version and version < _OLDEST[facts["os"]]):
@@ -45,14 +58,41 @@ def _platform(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
         yield f"its architecture is {facts['machine']}. Use a 64-bit system: amd64 or arm64."
     if not facts["systemd"]:
         yield "systemd is not running. k3mesh needs a machine that boots with it."
-    if not facts["kernel_wireguard"] and not facts["tun"]:
-        yield "it has neither WireGuard in its kernel nor /dev/net/tun. Boot a kernel with the wireguard module."
-    if mesh.profiles[member.role].memory_cgroup and not facts["memory_cgroup"]:
-        yield "the memory cgroup is off. Add 'cgroup_memory=1 cgroup_enable=memory' to the kernel command line; reboot."
+    for mount in facts["noexec"]:
+        yield (
+            f"{mount} is mounted noexec, and k3s runs its programs from there. Take noexec out of /etc/fstab and run "
+            f"mount -o remount,exec {mount}"
+            + ("; or mount another file system at /var/lib/rancher." if mount in ("/var", "/var/lib") else "")
+        )
     if abs(facts["skew"]) > MOST_SKEW_SECONDS:
         yield (
             f"its clock is {abs(facts['skew']):.0f} s {'ahead of' if facts['skew'] > 0 else 'behind'} this machine's, "
             "which breaks certificates. Run timedatectl set-ntp true on whichever is wrong."
+        )
+
+
+def _kernel(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
+    command_line = f"the one line of {file}" if (file := facts["pi_command_line"]) else "the kernel command line"
+    if not facts["kernel_wireguard"] and not facts["tun"]:
+        yield "it has neither WireGuard in its kernel nor /dev/net/tun. Boot a kernel with the wireguard module."
+    if missing := facts["missing_modules"]:
+        package = "linux-modules-extra-$(uname -r)" if facts["os"] == "ubuntu" else "the distribution's own kernel"
+        yield (
+            f"its kernel cannot load {abridge(missing)}, which pods need. If the kernel was upgraded, reboot. "
+            f"Otherwise install {package}, or remove what forbids it in /etc/modprobe.d."
+        )
+    if mesh.profiles[member.role].memory_cgroup and not facts["memory_cgroup"]:
+        yield f"the memory cgroup is off. Add 'cgroup_memory=1 cgroup_enable=memory' to {command_line}; reboot."
+    if CGROUP_V2 in mesh.kernel_needs(member) and not facts["suits_new_kubelets"]:
+        yield (
+            "it has cgroup v1, on which the kubelet of Kubernetes 1.35 and newer does not start. "
+            f"Set systemd.unified_cgroup_hierarchy=1 in {command_line} and reboot; "
+            "or allow it, under its pool: k3s: {kubelet-arg: [fail-cgroupv1=false]}"
+        )
+    if mesh.port < 1024 and facts["confines_tunnel_port"]:
+        yield (
+            f"AppArmor's profile for wg-quick forbids UDP port {mesh.port}, so the tunnel would not start at boot. "
+            "Set network.port to 1024 or more."
         )
 
 

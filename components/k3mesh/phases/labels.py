@@ -49,7 +49,7 @@ def _identity(taint: Object) -> str:
 
 
 def node_patch(node: Object, planned: K3sNode) -> Object | None:
-    """A merge patch, or None if the Node is as planned. It also lifts a cordon from a removal that was called off."""
+    """A merge patch, or None if the Node is as planned. Only an offline node keeps a cordon of ours."""
     metadata, spec = node["metadata"], node.get("spec", {})
     annotations, labels, taints = metadata.get("annotations", {}), metadata.get("labels", {}), spec.get("taints", [])
     before = json.loads(annotations.get(MANAGED, '{"labels": [], "taints": []}'))
@@ -63,14 +63,19 @@ def node_patch(node: Object, planned: K3sNode) -> Object | None:
     others = [taint for taint in taints if _identity(taint) not in (*before["taints"], *wanted)]
     ours = {_identity(taint): taint.get("value") for taint in taints if taint not in others}
     taints_differ = ours != {identity: taint.get("value") for identity, taint in wanted.items()}
-    if not (label_changes or taints_differ or managed != before or CORDONED in annotations):
+    cordon = planned.offline and not spec.get("unschedulable")
+    uncordon = not planned.offline and CORDONED in annotations
+    if not (label_changes or taints_differ or managed != before or cordon or uncordon):
         return None
+    marked, scheduling = (
+        ({CORDONED: "true" if cordon else None}, {"unschedulable": cordon or None}) if cordon or uncordon else ({}, {})
+    )
     return {
         "metadata": {
             # The list of taints is replaced whole, so the patch must fail if another writer got there first.
             "resourceVersion": metadata["resourceVersion"],
             "labels": label_changes,
-            "annotations": {MANAGED: json.dumps(managed), CORDONED: None},
+            "annotations": {MANAGED: json.dumps(managed), **marked},
         },
-        "spec": {"taints": [*others, *wanted.values()]} | ({"unschedulable": None} if CORDONED in annotations else {}),
+        "spec": {"taints": [*others, *wanted.values()], **scheduling},
     }

@@ -5,7 +5,7 @@ This is the one phase with a memory: Pulumi updates it in place and hands it its
 
 import os
 import time
-from ipaddress import ip_interface
+from ipaddress import ip_address, ip_interface
 from typing import Any
 
 from k3mesh.phases import keys
@@ -15,7 +15,7 @@ from k3mesh.phases.jobs import Access, Keyring, PreflightJob
 from k3mesh.phases.report import Failure, HostFailure, Outcome, progress, wait_for
 from k3mesh.phases.roster import Roster, read_roster
 from k3mesh.plan.build import path_problems
-from k3mesh.plan.mesh import Login, MeshPlan
+from k3mesh.plan.mesh import CGROUP_V2, Login, MeshPlan
 from k3mesh.spec.network_values import literal
 from k3mesh.spec.problems import abridge
 
@@ -105,7 +105,10 @@ def _inspect(fleet: Fleet, mesh: MeshPlan, memory: Enrolment, name: str) -> dict
     if not login.host_key:
         key = _vm_host_key(fleet, name) if login.provisioned else _first_host_key(fleet, name, name in memory.pins)
         fleet.meet(name, login.model_copy(update={"host_key": key}))
-    facts: dict[str, Any] = fleet.call(name, "facts.gather", paths=mesh.profiles[member.role].foreign_paths)
+    profile, modules = mesh.profiles[member.role], [need for need in mesh.kernel_needs(member) if need != CGROUP_V2]
+    facts: dict[str, Any] = fleet.call(
+        name, "facts.gather", paths=profile.foreign_paths, modules=modules, program_folders=profile.program_folders
+    )
     asked = time.time()
     facts["skew"] = fleet.call(name, "facts.clock") - (asked + time.time()) / 2
     facts["resolved"] = _resolve(fleet, name, member.addresses)
@@ -146,7 +149,14 @@ def _resolve(fleet: Fleet, name: str, addresses: tuple[str, ...]) -> tuple[str, 
     found = [[address] if literal(address) else fleet.ssh(name).resolve(address) for address in addresses]
     if not all(found):
         raise HostFailure(name, f"{' or '.join(addresses)} does not resolve on this machine. Give its IP address.")
-    return tuple(address for listed in found for address in listed)
+    resolved = tuple(address for listed in found for address in listed)
+    if local := [ip for ip in map(ip_address, resolved) if ip.is_loopback or ip.is_unspecified or ip.is_link_local]:
+        raise HostFailure(
+            name,
+            f"{' or '.join(addresses)} resolves to {local[0]} on this machine, which other hosts cannot dial. "
+            "Give its IP address; for an SSH tunnel, use jump.",
+        )
+    return resolved
 
 
 def _displaced(fleet: Fleet, mesh: MeshPlan, roster: Roster, facts: dict[str, dict[str, Any]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from textwrap import indent
 
 from pydantic import Field
@@ -44,3 +44,17 @@ def wait_for(obstacle: Callable[[], str | None], seconds: float) -> str | None:
     while (seen := obstacle()) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     return seen
+
+
+def by_common_end(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]:
+    """Broken pairs, as the few hosts that they have in common, each with its other ends. A tie goes to first ends."""
+    others: dict[str, set[str]] = {}
+    listed = sorted(pairs)
+    for one, other in (*listed, *(pair[::-1] for pair in listed)):
+        others.setdefault(one, set()).add(other)
+    while any(others.values()):
+        host = max(others, key=lambda name: len(others[name]))
+        ends = others.pop(host)
+        for end in ends:
+            others[end].discard(host)
+        yield host, sorted(ends)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from k3mesh.node import probe
-from k3mesh.phases import balance, tunnels
+from k3mesh.phases import balance, pod_network, tunnels
 from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.installer import observe
 from k3mesh.phases.jobs import ClusterJob
@@ -20,6 +20,10 @@ from k3mesh.spec.problems import abridge
 # Tunnels and health checks need a moment after a restart.
 _SETTLE_SECONDS = 40
 _FIRST_CONTACT_SECONDS = 10
+OFFLINE_BUT_RUNNING = (
+    "It is listed in offline, but answers in the mesh. It learns of no new host, so those cannot reach what runs on it."
+)
+OFFLINE_FIX = "Take it out of offline and run pulumi up; or power it off, after kubectl drain if it has pods."
 
 
 class Verified(Outcome):
@@ -35,6 +39,9 @@ def run(job: ClusterJob) -> Verified:
         progress("mesh", "every pair exchanges full-size packets")
         kube = Kube(fleet, servers)
         _nodes_are_ready(kube, nodes, job.k3s.own_cni)
+        if job.k3s.pod_mtu:
+            pod_network.prove(fleet, kube, nodes, job.k3s.pod_mtu)
+            progress("pod network", "every pair of nodes exchanges full-size packets")
         roster, balancers = read_roster(fleet), balance.online(job)
         fleet.each(balancers, lambda name: balance.await_backends(fleet, job.balancers, roster, name, servers))
         balance.await_holder(fleet, job.balancers, roster, balancers)
@@ -44,8 +51,15 @@ def run(job: ClusterJob) -> Verified:
         fleet.each(nodes, lambda name: working_join_url(fleet, name, job.k3s.nodes[name].join_urls, job.tokens))
         progress("endpoint", "every node verifies TLS at its join address")
         _packaged_parts_exist(kube, job.addons)
+        notes = _offline_but_running(fleet, job)
     first_expiry = min(expiry(certificate) for node in seen.values() for certificate in node.certificates)
-    return Verified(first_expiry=first_expiry, notes=_from_this_machine(job))
+    return Verified(first_expiry=first_expiry, notes=(*notes, *_from_this_machine(job)))
+
+
+def _offline_but_running(fleet: Fleet, job: ClusterJob) -> list[str]:
+    names = {job.mesh.members[name].mesh_address: name for name in job.mesh.offline}
+    answered = fleet.call(job.online("server")[0], "probe.echo", addresses=list(names), size=64, seconds=1)
+    return [f"{names[address]}: {OFFLINE_BUT_RUNNING} {OFFLINE_FIX}" for address in answered]
 
 
 def _nodes_are_ready(kube: Kube, nodes: list[str], own_cni: bool) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.ingress import IngressPlan
+from k3mesh.plan.k3s import is_ipv6_only
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec
@@ -21,6 +22,8 @@ class AddonPlan(Record):
     """Zero leaves CoreDNS as k3s ships it."""
     dns_may_lag: bool = False
     """Some of its pods may be unable to start for now."""
+    dns_needs_ipv4: bool = False
+    """Its pods must be kept off IPv6-only nodes, from which they could not forward a query."""
     reconcile: int = 0
 
     @property
@@ -29,9 +32,11 @@ class AddonPlan(Record):
 
 
 def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress: IngressPlan | None) -> AddonPlan:
-    homes = sum(node.role != "balancer" and node.repelling_taints <= _TOLERATED_BY_DNS for node in nodes)
+    allowed = [node for node in nodes if node.role != "balancer" and node.repelling_taints <= _TOLERATED_BY_DNS]
+    homes = sum(not is_ipv6_only(node) for node in allowed) or len(allowed)
+    wanted = len(allowed) > 1 and "coredns" not in listed(flags, "disable")
     # k3s's manifest already keeps CoreDNS's pods on different nodes.
-    replicas = 2 + homes // _NODES_PER_DNS_POD if homes > 1 and "coredns" not in listed(flags, "disable") else 0
+    replicas = min(homes, 2 + homes // _NODES_PER_DNS_POD) if wanted else 0
     own_charts = bool(spec.rancher or spec.hetzner_volumes)
     behind_jump = any(node.role == "balancer" and node.detail("jump") for node in nodes)
     # A jump host is only a hint, and whoever asks for a chart that needs the API expects to reach it.
@@ -41,5 +46,6 @@ def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress:
         charts=own_charts or (ingress is not None and ingress.controller == "traefik"),
         dns_replicas=replicas,
         dns_may_lag=spec.cni == "none" or bool(spec.offline),
+        dns_needs_ipv4=wanted and homes < len(allowed),
         reconcile=spec.reconcile,
     )

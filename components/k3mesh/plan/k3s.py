@@ -1,5 +1,7 @@
 """What each k3s node is told."""
 
+from ipaddress import ip_network
+
 from k3mesh.plan.endpoint import Endpoint
 from k3mesh.plan.flags import MUST_MATCH, Flags, listed, merged
 from k3mesh.plan.mesh import INTERFACE
@@ -9,6 +11,14 @@ from k3mesh.spec import ClusterSpec, Registries
 
 API_PORT = 6443
 AUTHENTICATION_CONFIG = "/etc/rancher/k3s/k3mesh-authentication.yaml"
+IPV6_ONLY = "k3mesh.io/ipv6-only"
+_VXLAN_OVERHEAD = 50
+
+
+class ClusterDns(Record):
+    address: str
+    name: str
+    """One that every cluster has."""
 
 
 class K3sNode(Record):
@@ -20,6 +30,7 @@ class K3sNode(Record):
     labels: dict[str, str] = {}
     taints: tuple[str, ...] = ()
     in_ingress: bool = False
+    offline: bool = False
 
 
 class K3sPlan(Record):
@@ -36,18 +47,45 @@ class K3sPlan(Record):
     reconcile: int = 0
     own_cni: bool = False
     registries: Registries | None = None
+    mesh_cidr: str | None = None
 
     def named(self, role: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role == role]
 
     @property
     def runs_service_lb(self) -> bool:
-        return "servicelb" not in listed(self.nodes[self.named("server")[0]].flags, "disable")
+        return "servicelb" not in listed(self._server_flags, "disable")
+
+    @property
+    def _server_flags(self) -> Flags:
+        return next(node.flags for node in self.nodes.values() if node.role == "server")
+
+    @property
+    def pod_mtu(self) -> int | None:
+        """None if it is not for k3mesh to know."""
+        return None if self.own_cni else self.mtu - _VXLAN_OVERHEAD
+
+    @property
+    def dns(self) -> ClusterDns | None:
+        """None without k3s's CoreDNS."""
+        flags = self._server_flags
+        if "coredns" in listed(flags, "disable"):
+            return None
+        address = next(iter(listed(flags, "cluster-dns")), None) or ip_network(listed(flags, "service-cidr")[0])[10]
+        return ClusterDns(
+            address=str(address), name=f"kubernetes.default.svc.{flags.get('cluster-domain', 'cluster.local')}"
+        )
+
+    @property
+    def no_proxy(self) -> list[str]:
+        """Whatever nodes dial inside the cluster, which an HTTP proxy cannot reach."""
+        ranges = (self.mesh_cidr, self.fixed["network.podCidr"], self.fixed["network.serviceCidr"])
+        return [*filter(None, ranges), *self.endpoint.addresses]
 
     def narrowed(self, *roles: str) -> "K3sPlan":
         """Only what installing these roles depends on, so that other edits do not run their phase."""
         nodes = {
-            name: node.model_copy(update={"labels": {}, "in_ingress": False})
+            name: node.model_copy(update={"labels": {}, "in_ingress": False, "offline": False})
             for name, node in self.nodes.items()
             if node.role in roles
         }
@@ -66,16 +104,26 @@ def plan_node(
     ours: Flags = {"node-name": node.name, "node-ip": [mesh_address], "flannel-iface": INTERFACE}
     if node.role == "server":
         ours |= _server_flags(spec, mesh_address, endpoint)
+    labels, taints = node.pool.labels | (node.detail("labels") or {}), node.taints
+    if is_ipv6_only(node):
+        # Only a taint steers the Helm controller's jobs, and a harder one would push the user's own pods off.
+        labels, taints = labels | {IPV6_ONLY: "true"}, (*taints, f"{IPV6_ONLY}=true:PreferNoSchedule")
     return K3sNode(
         role=node.role,
         mesh_address=mesh_address,
         join_urls=urls,
         flags=dict(sorted(merged(node.role, ours, users_flags).items())),
         airgap_images=spec.airgap_images if node.pool.airgap_images is None else node.pool.airgap_images,
-        labels=dict(sorted((node.pool.labels | (node.detail("labels") or {})).items())),
-        taints=node.taints,
+        labels=dict(sorted(labels.items())),
+        taints=taints,
         in_ingress=in_ingress,
+        offline=node.name in spec.offline,
     )
+
+
+def is_ipv6_only(node: Node) -> bool:
+    """Pods are IPv4, so there they reach nothing outside the cluster."""
+    return len(node.ips) == len(node.addresses) and all(ip.version == 6 for ip in node.own_ips)
 
 
 def _server_flags(spec: ClusterSpec, mesh_address: str, endpoint: Endpoint) -> Flags:

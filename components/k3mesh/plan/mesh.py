@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from k3mesh.plan.record import Record
 
 INTERFACE = "k3mesh"
+CGROUP_V2 = "cgroup v2"
 
 
 class Login(Record):
@@ -35,6 +36,8 @@ class Member(Record):
     """Its TCP ports that answer only on the mesh, by the name of the balancers' frontend or check that uses each."""
     claims: tuple[int, ...] = ()
     """TCP ports that must be free when it first takes them, even if it joined long before."""
+    waived: tuple[str, ...] = ()
+    """Those of its profile's `kernel_needs` that its own settings do without."""
 
 
 class Profile(Record):
@@ -48,6 +51,11 @@ class Profile(Record):
     """Warn if two hosts of this role are further apart."""
     packages: tuple[str, ...] = ()
     memory_cgroup: bool = False
+    kernel_needs: tuple[str, ...] = ()
+    """Modules, and CGROUP_V2."""
+    program_folders: tuple[str, ...] = ()
+    """Programs are run from these."""
+    distinct_hostnames: bool = False
     foreign_paths: tuple[str, ...] = ()
     """If a new host has one of these, it belongs to something else."""
     free_tcp: tuple[int, ...] = ()
@@ -84,6 +92,9 @@ class MeshPlan(Record):
     @property
     def offline(self) -> list[str]:
         return [name for name, member in self.members.items() if member.offline]
+
+    def kernel_needs(self, member: Member) -> list[str]:
+        return [need for need in self.profiles[member.role].kernel_needs if need not in member.waived]
 
     def keeps_roster(self, member: Member) -> bool:
         return self.profiles[member.role].relay_rank is not None

@@ -1,13 +1,15 @@
 """What each role asks of its hosts, and which of their ports answer whom."""
 
+import re
 from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 
-from k3mesh.plan.flags import Flags
+from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.forwarding import Forward
 from k3mesh.plan.k3s import API_PORT
-from k3mesh.plan.mesh import Profile
+from k3mesh.plan.mesh import CGROUP_V2, Profile
 from k3mesh.spec import ClusterSpec
+from k3mesh.spec.kubernetes_values import Version
 
 VXLAN_PORT = 8472
 _NODE_PORTS = "30000-32767"
@@ -32,6 +34,22 @@ def node_port_range(cluster_flags: Flags) -> str:
     return str(cluster_flags.get("service-node-port-range", _NODE_PORTS))
 
 
+def _kernel_needs(spec: ClusterSpec) -> tuple[str, ...]:
+    of_flannel = () if spec.cni == "none" else ("vxlan", "br_netfilter")
+    return ("overlay", *of_flannel, *([CGROUP_V2] if Version.parse(spec.version).minor >= 35 else []))
+
+
+def waived_needs(flags: Flags) -> tuple[str, ...]:
+    """A kubelet's own configuration file may allow cgroup v1 too, and only the host has that."""
+    allows_v1 = re.compile(r"-*(fail[-_]cgroupv1=(false|False|FALSE|f|F|0)|config([-_]dir)?=.*)")
+    own_runtime = flags.get("docker") or flags.get("container-runtime-endpoint")
+    waived = {
+        "overlay": own_runtime or flags.get("snapshotter", "overlayfs") != "overlayfs",
+        CGROUP_V2: any(map(allows_v1.fullmatch, listed(flags, "kubelet-arg"))),
+    }
+    return tuple(need for need, is_waived in waived.items() if is_waived)
+
+
 def plan_profiles(
     spec: ClusterSpec, cluster_flags: Flags, api_sources: tuple[str, ...], forwards: Sequence[Forward]
 ) -> dict[str, Profile]:
@@ -39,6 +57,8 @@ def plan_profiles(
     registry = ("5001",) if cluster_flags.get("embedded-registry") else ()
     agent = Profile(
         memory_cgroup=True,
+        kernel_needs=_kernel_needs(spec),
+        program_folders=("/var/lib/rancher/k3s/data", "/usr/local/bin", "/usr/local/lib/k3mesh"),
         foreign_paths=(*_OTHER_KUBERNETES, *_OTHER_CONFIG),
         free_tcp=_NODE_LISTENERS,
         free_udp=(VXLAN_PORT,),
@@ -52,6 +72,7 @@ def plan_profiles(
             "hub": True,
             "relay_rank": 1,
             "slowest_ms": 10,
+            "distinct_hostnames": True,
             "free_tcp": LISTENERS,
             "limited_tcp": {API_PORT: collapsed(spec.admin_cidrs)},
         }

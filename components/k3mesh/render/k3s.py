@@ -7,7 +7,16 @@ from k3mesh.plan.flag_table import FLAGS
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, K3sPlan
 from k3mesh.render.registries import registry_files
-from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, needrestart_exemption, unit_file
+from k3mesh.render.service import (
+    FIREWALL_UNIT,
+    HEADER,
+    TUNNEL_UNIT,
+    File,
+    Service,
+    needrestart_exemption,
+    start_up_drop_in,
+    unit_file,
+)
 from k3mesh.spec.kubernetes_values import Version
 
 CONFIG = "/etc/rancher/k3s/config.yaml"
@@ -51,6 +60,8 @@ def k3s_service(
         File(path=JOIN_CONFIG, content=config_text(node.role, joining), mode=0o600, effect="none"),
         unit_file(UNITS[node.role], _unit(node.role)),
         needrestart_exemption(UNITS[node.role]),
+        # Named to come last, so that it adds to whatever the owner's drop-ins set.
+        start_up_drop_in(UNITS[node.role], "zz-k3mesh-no-proxy", _no_proxy(plan)),
     ]
     if node.role == "server":
         files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))
@@ -69,6 +80,18 @@ anonymous:
   enabled: true
   conditions:
     - path: /readyz
+"""
+
+
+def _no_proxy(plan: K3sPlan) -> str:
+    """systemd cannot add to a variable, but it reads environment files anew for each command."""
+    unproxied = "$$HTTP_PROXY$$HTTPS_PROXY$$http_proxy$$https_proxy"
+    value = f"$${{NO_PROXY:-$${{no_proxy:-localhost}}}},{','.join(plan.no_proxy)}"
+    return f"""\
+[Service]
+RuntimeDirectory=k3mesh-%N
+ExecStartPre=/bin/sh -c '[ -z "{unproxied}" ] || echo "NO_PROXY={value}" > /run/k3mesh-%N/proxy.env'
+EnvironmentFile=-/run/k3mesh-%N/proxy.env
 """
 
 

@@ -157,5 +157,5 @@ RestartSec=1
 WantedBy=multi-user.target
 """
     config = File(path=WATCH_CONFIG, content=json.dumps(settings, indent=2) + "\n", mode=0o600)
-    programs = program_files(sources, "balancer_watch", "floating_ip", "holder")
+    programs = program_files(sources, "balancer_watch", "conntrack", "floating_ip", "holder")
     return Service(unit=WATCH_UNIT, files=(config, unit_file(WATCH_UNIT, text), *programs))

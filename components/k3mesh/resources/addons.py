@@ -72,9 +72,12 @@ class Addons:
         job = Output.all(job=self.job, manifest=manifest).apply(assemble)
         return phase.repeating(parent, prefix, "packaged", job, Outcome, follows=[self.verified]).command
 
-    def spread_dns(self) -> None:
-        if not self.plan.dns_replicas:
-            return
+    def serve_dns(self) -> None:
+        """Users' provider does not wait for it, since one of their objects may be what makes DNS work."""
+        spread = [self._spread_dns()] if self.plan.dns_replicas else []
+        phase.repeating(self.cluster, self.name, "resolve", self.job, Outcome, follows=[self.verified], after=spread)
+
+    def _spread_dns(self) -> Resource:
         name, patch = f"{self.name}-dns", coredns_patch(self.plan)
 
         def directly() -> Resource:
@@ -84,4 +87,4 @@ class Addons:
             inputs = {"apiVersion": "apps/v1", "kind": "Deployment", **patch}
             return CustomResource("kubernetes:apps/v1:DeploymentPatch", name, inputs, options)
 
-        self.adjust(self.cluster, name, COREDNS, patch, directly)
+        return self.adjust(self.cluster, name, COREDNS, patch, directly)

@@ -123,7 +123,8 @@ class Cluster(pulumi.ComponentResource):
         self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
 
         addons = self._addons = Addons(name, self, outline.addons, kubeconfig, job.apply(_through_servers), verified)
-        addons.spread_dns()
+        if outline.k3s.dns:
+            addons.serve_dns()
         self.ingress = None
         if outline.ingress:
             resolved = plan.apply(lambda plan: cast(IngressPlan, plan.ingress))

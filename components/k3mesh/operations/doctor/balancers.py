@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from k3mesh.operations.doctor.case import Case
-from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding, by_common_end
+from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
+from k3mesh.phases.report import by_common_end
 from k3mesh.plan.balancers import Frontend, HetznerFailover
 from k3mesh.plan.flags import listed
 from k3mesh.render import keepalived

@@ -30,7 +30,7 @@ def _host(case: Case, name: str, facts: HostFacts) -> Iterator[tuple[Code, str, 
     wrong = {path: there.get(path) for path in right if facts.files is not None and there.get(path) not in right[path]}
     if wrong:
         faults = (f"{path} {_difference(seen, right[path])}" for path, seen in wrong.items())
-        keep = "To keep an edit, put it in the stack file."
+        keep = "To keep an edit, put it in the stack file. After an upgrade of k3mesh, pulumi up is enough."
         yield Code.DRIFT_FILES, f"Not as k3mesh renders it: {abridge(faults)}.", f"{RECONCILE} {keep}"
 
     units = facts.units or {}

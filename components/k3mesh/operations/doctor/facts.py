@@ -51,6 +51,8 @@ class HostFacts(Record):
     utc_offset: int = 0
     paths: dict[str, MeshPath] | None = None
     """By mesh address, for the peers that answered."""
+    offline_peers: tuple[str, ...] = ()
+    """The mesh addresses of those that answer, though they are listed in offline."""
     roster: Roster | None = None
     units: dict[str, Unit] | None = None
     files: dict[str, tuple[str, int]] | None = None
@@ -66,6 +68,10 @@ class HostFacts(Record):
     join_urls: dict[str, JoinFault | None] = {}
     servers: dict[str, str | None] = {}
     """By mesh address: why its API port cannot be reached, if it cannot."""
+    pod_paths: dict[str, MeshPath] | None = None
+    """By the other node's address in the pod network."""
+    dns: str | None = None
+    """Why a name does not resolve through the cluster's DNS, if it does not."""
 
     authority: str | None = None
     tombstone: bool = False
@@ -73,6 +79,7 @@ class HostFacts(Record):
     ready: bool = False
     members: tuple[EtcdMember, ...] | None = None
     nodes: dict[str, dict[str, Any]] | None = None
+    dns_has_policy: bool = False
     missing_names: tuple[str, ...] | None = None
     kubelets: dict[str, str | None] = {}
     """By node: why its kubelet does not answer through this server, if it does not."""

@@ -1,7 +1,7 @@
 """What doctor can find. Scripts match on the codes, so a code is never renamed or reused."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -17,6 +17,7 @@ class Code(StrEnum):
     SSH_REFUSED = "ssh-refused"
     NOT_EXAMINED = "not-examined"
     NOT_INSTALLED = "not-installed"
+    OFFLINE_RUNNING = "offline-running"
     CLOCK_SKEW = "clock-skew"
     TUNNEL_DOWN = "tunnel-down"
     MESH_ISOLATED = "mesh-isolated"
@@ -34,6 +35,8 @@ class Code(StrEnum):
     NODE_MISSING = "node-missing"
     NODE_NOT_READY = "node-not-ready"
     KUBELET_UNREACHABLE = "kubelet-unreachable"
+    POD_NETWORK = "pod-network"
+    DNS_DOWN = "dns-down"
     ADDRESS_UNHELD = "address-unheld"
     ADDRESS_SPLIT = "address-split"
     HETZNER_DISAGREES = "hetzner-disagrees"
@@ -69,17 +72,3 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     for finding in findings:
         hosts[replace(finding, hosts=())] += finding.hosts
     return [replace(finding, hosts=tuple(dict.fromkeys(names))) for finding, names in hosts.items()]
-
-
-def by_common_end(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]:
-    """Broken pairs, as the few hosts that they have in common, each with its other ends. A tie goes to first ends."""
-    others: dict[str, set[str]] = {}
-    listed = sorted(pairs)
-    for one, other in (*listed, *(pair[::-1] for pair in listed)):
-        others.setdefault(one, set()).add(other)
-    while any(others.values()):
-        host = max(others, key=lambda name: len(others[name]))
-        ends = others.pop(host)
-        for end in ends:
-            others[end].discard(host)
-        yield host, sorted(ends)

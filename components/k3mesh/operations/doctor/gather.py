@@ -92,6 +92,7 @@ def questions(job: ClusterJob, name: str) -> dict[str, Any]:
             "link": INTERFACE,
             "mtu": mesh.mtu,
             "peers": [mesh.members[peer].mesh_address for peer in job.access.logins if peer != name],
+            "offline": [mesh.members[peer].mesh_address for peer in mesh.offline],
             "rules": firewall.RULES,
             "placeholder": wireguard.PRIVATE_KEY,
         }
@@ -109,6 +110,7 @@ def questions(job: ClusterJob, name: str) -> dict[str, Any]:
             "servers": [k3s.nodes[server].mesh_address for server in servers if server != name],
             "port": API_PORT,
         }
+        asked["pods"] = {"mtu": k3s.pod_mtu, "dns": dns.model_dump() if (dns := k3s.dns) else None}
     if name in servers:
         nodes = [*servers, *job.online("agent")]
         address = k3s.nodes[name].mesh_address

@@ -7,6 +7,7 @@ from k3mesh.operations.doctor.facts import HostFacts, Silence
 from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.phases.host_checks import MOST_SKEW_SECONDS
 from k3mesh.phases.session import Fault
+from k3mesh.phases.verify import OFFLINE_BUT_RUNNING, OFFLINE_FIX
 from k3mesh.render import haproxy
 from k3mesh.render.k3s import UNITS
 from k3mesh.render.service import TUNNEL_UNIT
@@ -76,6 +77,12 @@ def _silent(case: Case, name: str, silence: Silence) -> Finding:
     cause = f"It answers neither SSH at {login.address} ({silence.said}) nor any host in the mesh."
     deleted = " If the VM was deleted, run pulumi up --refresh." if login.provisioned else ""
     return Finding(Code.HOST_DOWN, (name,), cause, f"Power it on, or mend its network.{deleted} {otherwise}")
+
+
+def offline(case: Case) -> Iterator[Finding]:
+    for name in case.job.mesh.offline:
+        if any(case.address(name) in facts.offline_peers for facts in case.facts.hosts.values()):
+            yield Finding(Code.OFFLINE_RUNNING, (name,), OFFLINE_BUT_RUNNING, OFFLINE_FIX)
 
 
 def services(case: Case) -> Iterator[Finding]:

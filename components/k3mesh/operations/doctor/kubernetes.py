@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from k3mesh.operations.doctor.case import Case
-from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding, by_common_end
+from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.phases.kube import is_ready
 from k3mesh.phases.membership import RESTORE, refuse_split
-from k3mesh.phases.report import Failure
+from k3mesh.phases.report import Failure, by_common_end
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.render.k3s import UNITS
 from k3mesh.spec.problems import abridge

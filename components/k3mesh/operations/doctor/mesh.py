@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from k3mesh.operations.doctor.case import Case
-from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding, by_common_end
+from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
+from k3mesh.phases.report import by_common_end
 from k3mesh.render.service import TUNNEL_UNIT
 from k3mesh.spec.problems import abridge
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from k3mesh.operations.doctor import balancers, drift, hosts, kubernetes, mesh, upkeep
+from k3mesh.operations.doctor import balancers, drift, hosts, kubernetes, mesh, pods, upkeep
 from k3mesh.operations.doctor.case import Case
 from k3mesh.operations.doctor.finding import Code, Finding, merged
 from k3mesh.spec.problems import abridge
@@ -11,6 +11,7 @@ from k3mesh.spec.problems import abridge
 _IN_ORDER = (
     *(hosts.services, mesh.peers, mesh.paths),
     *(kubernetes.etcd, kubernetes.servers, kubernetes.names, kubernetes.nodes),
+    *(pods.network, pods.dns, hosts.offline),
     *(balancers.address, balancers.hetzner, balancers.backends),
 )
 _BREAK_THE_ENDPOINT = {
@@ -33,7 +34,7 @@ def judge(case: Case) -> list[Finding]:
 def remarks(case: Case, findings: list[Finding]) -> Iterator[str]:
     """What is worth knowing, and is no fault of the cluster."""
     members, facts = case.job.mesh.members, case.facts
-    if offline := [name for name, member in members.items() if member.offline]:
+    if offline := case.job.mesh.offline:
         yield f"Listed in offline, so not examined: {abridge(offline)}."
     if case.history.unfinished:
         yield f"The last pulumi up has not finished these phases: {', '.join(case.history.unfinished)}. Run it again."

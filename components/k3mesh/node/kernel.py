@@ -1,0 +1,60 @@
+"""What the host's kernel and mounts allow. Nothing here writes, and no module is loaded."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from .system import read, run
+
+# Built in, these leave no trace in /sys/module.
+_SIGNS = {"br_netfilter": "/proc/sys/net/bridge/bridge-nf-call-iptables"}
+# Ubuntu from 25.10; Raspberry Pi OS from 12 and older Ubuntu; older Raspberry Pi OS.
+_PI_COMMAND_LINES = ("/boot/firmware/current/cmdline.txt", "/boot/firmware/cmdline.txt", "/boot/cmdline.txt")
+_KUBELET_DROP_INS = Path("/var/lib/rancher/k3s/agent/etc/kubelet.conf.d")
+
+
+def has_module(name: str) -> bool:
+    if Path("/sys/module", name).exists() or (name in _SIGNS and Path(_SIGNS[name]).exists()):
+        return True
+    if not shutil.which("modprobe"):
+        return False
+    # Hardening guides forbid a module with `install NAME /bin/false`, which a dry run only prints.
+    tried = run("modprobe", "--dry-run", "--verbose", name, check=False)
+    return tried.returncode == 0 and not re.search(r"^install \S*/(true|false)\b", tried.stdout, re.MULTILINE)
+
+
+def memory_cgroup() -> bool:
+    unified = (read("/sys/fs/cgroup/cgroup.controllers") or "").split()
+    return "memory" in unified or Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists()
+
+
+def suits_new_kubelets() -> bool:
+    """It has cgroup v2, or the owner's own kubelet configuration allows v1."""
+    allowed = (
+        re.search(r"^failCgroupV1: *false", read(path) or "", re.MULTILINE) for path in _KUBELET_DROP_INS.glob("*.conf")
+    )
+    return Path("/sys/fs/cgroup/cgroup.controllers").exists() or any(allowed)
+
+
+def pi_command_line() -> str | None:
+    """The file with the kernel's command line, on a Raspberry Pi."""
+    is_pi = "Raspberry Pi" in (read("/proc/device-tree/model") or "")
+    return next(filter(os.path.exists, _PI_COMMAND_LINES), None) if is_pi else None
+
+
+def noexec_mount(path: str) -> str | None:
+    """The mount on which `path` is or would be, if no program may run from it."""
+    place = next(place for place in (Path(path).resolve(), *Path(path).resolve().parents) if place.exists())
+    if not os.statvfs(place).f_flag & os.ST_NOEXEC:
+        return None
+    return run("findmnt", "--noheadings", "--first-only", "--output", "TARGET", "--target", str(place)).stdout.strip()
+
+
+def confines_tunnel_port() -> bool:
+    """Whether AppArmor keeps wg-quick from binding a port under 1024."""
+    if "wg-quick (enforce)" not in (read("/sys/kernel/security/apparmor/profiles") or "").splitlines():
+        return False
+    return not any(
+        "net_bind_service" in (read(f"/etc/apparmor.d/{name}") or "") for name in ("wg-quick", "local/wg-quick")
+    )
