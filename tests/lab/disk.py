@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import uuid
+from pathlib import Path
 
 from tests.lab.shell import call, write
 from tests.lab.toolchain import debian
@@ -44,7 +45,12 @@ class Disk:
         if user != "root":
             own[f"/etc/sudoers.d/{user}"] = (f"{user} ALL=(ALL) NOPASSWD:ALL\n", 0o440)
         for path, content in (own | files).items():
-            write(self.upper / path.lstrip("/"), *(content if isinstance(content, tuple) else [content]))
+            target = self.upper / path.lstrip("/")
+            if isinstance(content, Path):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                call("cp", "--archive", "--no-target-directory", content, target)
+            else:
+                write(target, *(content if isinstance(content, tuple) else [content]))
         layers = f"lowerdir={debian.system(self.system) / 'root'},upperdir={self.upper},workdir={self.folder / 'work'}"
         # Volatile: a host's fsync does not wait for the machine's disk.
         self.sandbox.sh(shlex.join(["mount", "-t", "overlay", "-o", f"{layers},volatile", "lab", str(self.root)]))

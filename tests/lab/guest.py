@@ -17,7 +17,10 @@ BOARDS = {
 }
 MEMORY = "4G"  # Taken from the machine only as the guest touches it.
 DISK = "8G"
-KERNEL_ARGUMENTS = "root=/dev/vda rw net.ifnames=0 quiet mitigations=off systemd.default_device_timeout_sec=600"
+KERNEL_ARGUMENTS = [
+    *("root=/dev/vda", "rw", "net.ifnames=0", "quiet", "mitigations=off"),
+    *("systemd.default_device_timeout_sec=600", "systemd.ssh_auto=no"),
+]
 ENABLE = "/etc/systemd/system/multi-user.target.d/lab.conf"
 
 
@@ -52,10 +55,6 @@ class Guest(Host):
     def unplug(self):
         """Nothing to do: when qemu is killed, no kernel is left to close a connection."""
 
-    def attach(self, image):
-        """From the next power-on the guest has this file as a drive, /dev/disk/by-id/virtio-attached."""
-        (self.folder / "attached.img").symlink_to(image)
-
     def run(self):
         """qemu itself starts a guest again that reboots."""
         try:
@@ -81,21 +80,19 @@ class Guest(Host):
         program, board, console = BOARDS[SYSTEMS[self.system].architecture]
         boot = debian.system(self.system) / "root/boot"
         command = [
-            *(program, *board, "-accel", "tcg,tb-size=512", "-smp", "1", "-m", MEMORY),
+            *(program, *board, "-accel", "tcg,tb-size=512", "-smp", "2", "-m", MEMORY),
             *("-nodefaults", "-display", "none", "-serial", "stdio", "-device", "virtio-rng-pci"),
             *("-kernel", next(boot.glob("vmlinuz-*")), "-initrd", next(boot.glob("initrd.img-*"))),
-            *("-append", f"{KERNEL_ARGUMENTS} console={console}"),
+            *("-append", " ".join([*KERNEL_ARGUMENTS, f"console={console}"])),
             *("-chardev", f"socket,id=agent,path={self.agent.path},server=on,wait=off", "-device", "virtio-serial-pci"),
             *("-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0"),
         ]
         # Unsafe: a guest's fsync does not wait for the machine's disk.
         images = {"root": f"{self.image},cache=unsafe"}
         images |= {f"shared{n}": f"{image},readonly=on" for n, image in enumerate(_shared_drives(self.system).values())}
-        if (attached := self.folder / "attached.img").exists():
-            images["attached"] = f"{attached},cache=unsafe"
         for name, image in images.items():
             command += ["-drive", f"id={name},if=none,format=raw,file={image}"]
-            command += ["-device", f"virtio-blk-pci,drive={name},serial={name}"]
+            command += ["-device", f"virtio-blk-pci,drive={name}"]
         for link in self.links:
             command += ["-netdev", f"tap,id={link.port},ifname={link.port},script=no,downscript=no"]
             command += ["-device", f"virtio-net-pci,netdev={link.port},mac={network.mac_of(link)},romfile="]

@@ -64,7 +64,7 @@ class Hosts:
         """Create a host that is still off, on its own link to the router, which routes it a /32 and a /64.
 
         It has no keys: cloud-init makes them, from a seed in /var/lib/cloud/seed/nocloud. `files` maps
-        paths to text or bytes, or to a pair of that and a mode.
+        paths to text or bytes, to a pair of that and a mode, or to the Path of a file or folder to copy.
         """
         link = Link(None)
         for address, length, gateway in zip((ipv4, ipv6), (32, 64), segments.CLOUD_GATEWAYS, strict=True):

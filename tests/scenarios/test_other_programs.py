@@ -8,6 +8,7 @@ import pytest
 from tests.lab.hetzner import service
 from tests.lab.segments import HCLOUD_URL, MIRROR_URL
 from tests.lab.shell import CHECKOUT, write
+from tests.scenarios.deployment import IMAGE
 
 pytestmark = pytest.mark.lab
 
@@ -51,7 +52,7 @@ def test_the_example_builds_and_shares_the_project_with_the_acceptance_tests_clu
     assert nodes["desk-2"]["address"] == "192.168.7.12"
     before = hetzner.state() | {"actions": None}
 
-    acceptance = ("python3", CHECKOUT / "tests/acceptance/hetzner.py", "198.51.100.7", "--mirror", MIRROR_URL)
+    acceptance = (CHECKOUT / "scripts/acceptance", "198.51.100.7", "--mirror", MIRROR_URL, "--image", IMAGE)
     assert "Passed." in site.pulumi(*acceptance, env={"HCLOUD_TOKEN": hetzner.token})
 
     assert hetzner.state() | {"actions": None} == before
