@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from tests.lab.shell import CHECKOUT, LabError, write
-from tests.release import golden
+from tests.lab.shell import CHECKOUT, LabError, say, write
+from tests.release import golden, state
 from tests.release.pins import PINS
 
 
@@ -24,12 +24,20 @@ def pin_files(pins):
     record(pins)
 
 
+def pin_states(pins):
+    for pin in pins:
+        if not pin.deployed.exists():
+            say(f"deploying {pin.stack} with {pin.commit}")
+            state.keep(pin)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.release")
     commands = parser.add_subparsers(required=True)
     for name, action, text in (
         ("record", record, "rewrite tests/release/changes/ from today's rendering"),
         ("pin-files", pin_files, "render each tests/release/COMMIT/stacks/*.yaml that is new, with COMMIT's code"),
+        ("pin-states", pin_states, "deploy each of those on the lab with COMMIT's code, and keep its state"),
     ):
         commands.add_parser(name, help=text).set_defaults(action=action)
     try:

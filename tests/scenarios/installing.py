@@ -17,9 +17,14 @@ def stamped_copy(folder, stamp):
     shutil.copytree(CHECKOUT / "components", folder / "components", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(CHECKOUT / name, folder)
-    module = folder / "components/k3mesh/render/service.py"
-    module.write_text(module.read_text().replace('HEADER = "#', f'HEADER = "# {stamp}'))
+    patch(folder / "components/k3mesh/render/service.py", 'HEADER = "#', f'HEADER = "# {stamp}')
     return folder
+
+
+def patch(module, old, new):
+    text = module.read_text()
+    assert text.count(old) == 1, f"{module} must have {old!r} once"
+    module.write_text(text.replace(old, new))
 
 
 def built_wheel(source):
