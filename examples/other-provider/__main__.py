@@ -33,7 +33,7 @@ def multipass_vm(name: str) -> Host:
 
 spec = ClusterSpec(
     name="mixed",
-    version="v1.36.2+k3s1",
+    version=config.get("version") or "v1.36.4+k3s1",
     admin_cidrs=[config.require("adminCidr")],
     release_mirror=config.get("releaseMirror"),
     pools={

@@ -5,6 +5,7 @@ import re
 
 import yaml
 
+from tests.lab.stack import ALLOW_CGROUP_V1
 from tests.lab.wait import until
 
 HOSTS = {"s1": "192.0.2.11", "s2": "192.0.2.12", "s3": "192.0.2.13", "a1": "192.0.2.21", "spare": "192.0.2.31"}
@@ -41,7 +42,8 @@ class Cluster:
         self.lab.sh(host, f"cd /usr/local/bin && curl -fsSO {RELEASE} && chmod +x k3s && mkdir -p /etc/rancher/k3s")
 
     def configure(self, host, config):
-        self.lab.sh(host, "cat > /etc/rancher/k3s/config.yaml", input=yaml.safe_dump({"node-name": host} | config))
+        own = {"node-name": host, "kubelet-arg": [ALLOW_CGROUP_V1]}
+        self.lab.sh(host, "cat > /etc/rancher/k3s/config.yaml", input=yaml.safe_dump(own | config))
 
     def start(self, host, config):
         self.configure(host, config)

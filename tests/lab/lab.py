@@ -8,7 +8,7 @@ import sys
 
 import yaml
 
-from tests.lab import stack
+from tests.lab import cgroups, stack
 from tests.lab.disk import make_key
 from tests.lab.faults import Faults
 from tests.lab.hosts import Hosts, prepare_for_hosts
@@ -214,11 +214,16 @@ class Lab(Hosts):
 
     def _read_stack(self):
         try:
-            return {"config": {}} | (yaml.safe_load(self.stack_file.read_text()) or {})
+            document = {"config": {}} | (yaml.safe_load(self.stack_file.read_text()) or {})
         except yaml.YAMLError as error:
             raise LabError(f"{self.stack_file} is not valid YAML: {' '.join(str(error).split())}") from None
+        stack.drop_cgroup_v1_flag(document["config"].get(CLUSTER))
+        return document
 
     def _write_stack(self, document):
+        document = copy.deepcopy(document)
+        if not cgroups.is_v2():
+            stack.add_cgroup_v1_flag(document["config"].get(CLUSTER))
         write(self.stack_file, yaml.safe_dump(document, sort_keys=False))
 
 

@@ -1,7 +1,10 @@
-"""What the lab reads from a stack's `k3mesh:cluster`: the hosts that it must supply."""
+"""What the lab reads from a stack's `k3mesh:cluster`: the hosts that it must supply, and a flag that they need."""
 
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+# Containers have the machine's kind of cgroup, and from Kubernetes 1.35 the kubelet must be told to allow v1.
+ALLOW_CGROUP_V1 = "fail-cgroupv1=false"
 
 
 class Wanted(NamedTuple):
@@ -32,6 +35,22 @@ def existing_hosts(cluster):
 
 def hetzner_pools(cluster):
     return [name for name, pool in _pools(cluster).items() if "count" in pool]
+
+
+def add_cgroup_v1_flag(cluster):
+    if isinstance(cluster, dict):
+        flags = cluster.setdefault("k3s", {})
+        flags["kubelet-arg"] = [*_listed(flags.get("kubelet-arg")), ALLOW_CGROUP_V1]
+
+
+def drop_cgroup_v1_flag(cluster):
+    flags = (cluster.get("k3s") or {}) if isinstance(cluster, dict) else {}
+    if ALLOW_CGROUP_V1 in (arguments := _listed(flags.get("kubelet-arg"))):
+        flags["kubelet-arg"] = [argument for argument in arguments if argument != ALLOW_CGROUP_V1]
+        if not flags["kubelet-arg"]:
+            del flags["kubelet-arg"]
+        if not flags:
+            del cluster["k3s"]
 
 
 def _pools(cluster):

@@ -14,6 +14,8 @@ from tests.lab.wait import until
 
 UP = ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive")
 IMAGE = "lab/busybox:1"
+# For programs whose stack file the lab does not write: this kubelet takes cgroup v1 without being told.
+OLDER_K3S = "v1.34.9+k3s1"
 SERVE = "echo hello from $HOSTNAME; head -c 10485760 /dev/urandom > /blob; exec httpd -f -p 8080 -h /"
 
 

@@ -8,6 +8,7 @@ import sys
 from tests.lab.segments import MIRROR_URL
 from tests.lab.shell import CHECKOUT, call
 from tests.lab.toolchain import programs
+from tests.scenarios.deployment import OLDER_K3S
 
 _SECONDS = 900
 
@@ -64,7 +65,7 @@ class Machine:
 
     def init(self, venv, project, *flags):
         """Returns the commands that it printed."""
-        common = ("--admin-cidr=198.51.100.7", f"--release-mirror={MIRROR_URL}", "--json")
+        common = ("--admin-cidr=198.51.100.7", f"--release-mirror={MIRROR_URL}", f"--k3s-version={OLDER_K3S}", "--json")
         return json.loads(self._run(venv / "bin/k3mesh", "init", *flags, *common, cwd=project))["next"]
 
     def pulumi_install(self, project):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab.segments import MIRROR_URL
 from tests.lab.shell import CHECKOUT
-from tests.scenarios.deployment import IMAGE
+from tests.scenarios.deployment import IMAGE, OLDER_K3S
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
@@ -12,6 +12,7 @@ HOSTS = [("one", "192.0.2.11", "ops", 2222), ("two", "192.0.2.12", "ops"), ("thr
 COMMAND = [
     *(CHECKOUT / "scripts/acceptance", "198.51.100.7", "--vip=192.0.2.100/24", f"--mirror={MIRROR_URL}"),
     *("--balancer=ops@192.0.2.11:2222", "--balancer=ops@192.0.2.12", "--server=192.0.2.21", f"--image={IMAGE}"),
+    f"--version={OLDER_K3S}",
 ]
 
 
@@ -38,9 +39,9 @@ def test_an_unfit_host_is_reported_and_none_is_changed(site):
 
 
 def test_a_failed_build_is_reported_with_the_hosts_journals_and_destroyed(site):
-    site.lab.mirror.corrupt("v1.36.1+k3s1")
+    site.lab.mirror.corrupt("v1.34.8+k3s1")
 
-    assert "Failed." in site.pulumi(*COMMAND, "--version=v1.36.1+k3s1", succeeds=False)
+    assert "Failed." in site.pulumi(*COMMAND, "--version=v1.34.8+k3s1", succeeds=False)
 
     assert "| pulumi up builds the cluster and an app | FAILED |" in report(site)
     assert "checksum" in report(site)

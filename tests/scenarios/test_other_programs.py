@@ -8,7 +8,7 @@ import pytest
 from tests.lab.hetzner import service
 from tests.lab.segments import HCLOUD_URL, MIRROR_URL
 from tests.lab.shell import CHECKOUT, write
-from tests.scenarios.deployment import IMAGE
+from tests.scenarios.deployment import IMAGE, OLDER_K3S
 
 pytestmark = pytest.mark.lab
 
@@ -29,6 +29,7 @@ def example(site):
         "adminCidr": "198.51.100.7",
         "sshPublicKey": "any",
         "releaseMirror": MIRROR_URL,
+        "version": OLDER_K3S,
         "hcloud:endpoint": HCLOUD_URL,
     }
     flags = [f"--plaintext={key}={value}" for key, value in plain.items()]
@@ -53,7 +54,7 @@ def test_the_example_builds_and_shares_the_project_with_the_acceptance_tests_clu
     before = hetzner.state() | {"actions": None}
 
     acceptance = (CHECKOUT / "scripts/acceptance", "198.51.100.7", "--mirror", MIRROR_URL, "--image", IMAGE)
-    assert "Passed." in site.pulumi(*acceptance, env={"HCLOUD_TOKEN": hetzner.token})
+    assert "Passed." in site.pulumi(*acceptance, "--version", OLDER_K3S, env={"HCLOUD_TOKEN": hetzner.token})
 
     assert hetzner.state() | {"actions": None} == before
     assert site.out("mixed-server-1", "k3s kubectl get nodes").count(" Ready ") == 3

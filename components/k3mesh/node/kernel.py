@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from .system import read, run
+from .system import load, read, run
 
 # Built in, these leave no trace in /sys/module.
 _SIGNS = {"br_netfilter": "/proc/sys/net/bridge/bridge-nf-call-iptables"}
@@ -30,11 +30,16 @@ def memory_cgroup() -> bool:
 
 
 def suits_new_kubelets() -> bool:
-    """It has cgroup v2, or the owner's own kubelet configuration allows v1."""
+    """It has cgroup v2, or something other than k3mesh's flags tells the kubelet to allow v1."""
     allowed = (
         re.search(r"^failCgroupV1: *false", read(path) or "", re.MULTILINE) for path in _KUBELET_DROP_INS.glob("*.conf")
     )
-    return Path("/sys/fs/cgroup/cgroup.controllers").exists() or any(allowed)
+    return Path("/sys/fs/cgroup/cgroup.controllers").exists() or any(allowed) or _new_kubelet_ran_untold()
+
+
+def _new_kubelet_ran_untold() -> bool:
+    minor = int(load("k3s").get("healthy_version", "v1.0").split(".")[1])
+    return minor >= 35 and "cgroupv1" not in (read("/etc/rancher/k3s/config.yaml") or "")
 
 
 def pi_command_line() -> str | None:

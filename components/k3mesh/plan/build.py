@@ -27,7 +27,7 @@ from k3mesh.plan.k3s import K3sPlan, fixed_settings, plan_node
 from k3mesh.plan.mesh import Login, Member, MeshPlan
 from k3mesh.plan.nodes import Node, Provisioned, expand, setting_paths
 from k3mesh.plan.paths import Paths
-from k3mesh.plan.profiles import collapsed, plan_profiles
+from k3mesh.plan.profiles import collapsed, plan_profiles, waived_needs
 from k3mesh.plan.rancher import RancherPlan, plan_rancher, rancher_cautions, rancher_problems
 from k3mesh.plan.validation.allow_lists import cluster_allow_lists
 from k3mesh.plan.validation.backups import backup_findings
@@ -172,12 +172,16 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         reconcile=spec.reconcile,
         own_cni=spec.cni == "none",
         registries=spec.registries,
+        mesh_cidr=spec.network.mesh_cidr,
     )
     mesh = MeshPlan(
         cidr=spec.network.mesh_cidr,
         mtu=spec.network.mtu,
         port=spec.network.port,
-        members={node.name: _member(node, addresses[node.name], spec, forwards) for node in nodes},
+        members={
+            node.name: _member(node, addresses[node.name], spec, forwards, pool_flags.get(node.pool_name, {}))
+            for node in nodes
+        },
         profiles=plan_profiles(spec, cluster_flags, api_sources, forwards),
         inner_ranges={path: cidr for path, cidr in ranges(spec).items() if path != "network.meshCidr"},
         fixed=k3s.fixed,
@@ -228,7 +232,7 @@ def path_problems(mesh: MeshPlan) -> list[Problem]:
     return problems
 
 
-def _member(node: Node, mesh_address: str, spec: ClusterSpec, forwards: Sequence[Forward]) -> Member:
+def _member(node: Node, mesh_address: str, spec: ClusterSpec, forwards: Sequence[Forward], flags: Flags) -> Member:
     login = Login(
         address=node.addresses[0],
         user=node.detail("user") if node.host else "root",
@@ -251,4 +255,5 @@ def _member(node: Node, mesh_address: str, spec: ClusterSpec, forwards: Sequence
         offline=node.name in spec.offline,
         serves=served_ports(node, forwards),
         claims=claimed_ports(node, forwards),
+        waived=waived_needs(flags),
     )

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from k3mesh.plan.addons import AddonPlan
-from k3mesh.plan.ingress import LABEL, PING, IngressPlan
+from k3mesh.plan.ingress import CHART_40_FROM, LABEL, PING, IngressPlan
+from k3mesh.plan.k3s import IPV6_ONLY
 from k3mesh.plan.record import digest
 from k3mesh.render.yaml_text import yaml_text
 from k3mesh.spec.kubernetes_values import Version
@@ -16,8 +17,6 @@ OURS = {"app.kubernetes.io/managed-by": "k3mesh"}
 REVISION = "k3mesh.io/revision"
 TRAEFIK_CONFIG = "/apis/helm.cattle.io/v1/namespaces/kube-system/helmchartconfigs/traefik"
 COREDNS = "/apis/apps/v1/namespaces/kube-system/deployments/coredns"
-# The first patch release of each minor version with chart 40, which moved two of our keys.
-_CHART_40_FROM = {32: 999, 33: 13, 34: 9, 35: 6, 36: 2}
 
 
 def overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,7 +58,7 @@ def _pod_values(ingress: IngressPlan, version: str) -> dict[str, Any]:
         "providers": {"kubernetesIngress": {"publishedService": {"enabled": False}}},
     }
     release = Version.parse(version)
-    if release.patch >= _CHART_40_FROM.get(release.minor, 0):
+    if release.patch >= CHART_40_FROM.get(release.minor, 0):
         values["service"] = {"spec": {"type": "ClusterIP"}}
         values["providers"]["kubernetesIngress"]["ingressEndpoint"] = {"ip": ingress.address}
     else:
@@ -100,7 +99,9 @@ def traefik_config(ingress: IngressPlan, version: str, addons: AddonPlan) -> Man
 
 def coredns_patch(addons: AddonPlan) -> Manifest:
     annotations = _annotations(addons) | ({"pulumi.com/skipAwait": "true"} if addons.dns_may_lag else {})
-    return {
-        "metadata": {"name": "coredns", "namespace": "kube-system", "annotations": annotations},
-        "spec": {"replicas": addons.dns_replicas},
-    }
+    spec: Manifest = {"replicas": addons.dns_replicas}
+    if addons.dns_needs_ipv4:
+        terms = [{"matchExpressions": [{"key": IPV6_ONLY, "operator": "DoesNotExist"}]}]
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+        spec["template"] = {"spec": {"affinity": affinity}}
+    return {"metadata": {"name": "coredns", "namespace": "kube-system", "annotations": annotations}, "spec": spec}

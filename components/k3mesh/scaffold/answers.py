@@ -11,6 +11,7 @@ from k3mesh.spec.network_values import literal
 KINDS = ("hetzner", "onprem", "hybrid")
 HOST_FORM = "[NAME=][USER@]ADDRESS[:PORT]"
 DEFAULT_LOCATION = "fsn1"
+IMAGE = "debian-13"
 # The balancers' type and the nodes'. The American locations sell an older line.
 _TYPES = {"ash": ("cpx11", "cpx21"), "hil": ("cpx11", "cpx21")}
 _USUAL_TYPES = ("cpx12", "cpx22")
@@ -55,7 +56,7 @@ def _at_hetzner(answers: Answers) -> dict[str, dict[str, Any]]:
     small, usual = _TYPES.get(location, _USUAL_TYPES)
 
     def vms(role: str, count: int, server_type: str) -> dict[str, Any]:
-        return {"role": role, "count": count, "type": server_type, "location": location}
+        return {"role": role, "count": count, "type": server_type, "location": location, "image": IMAGE}
 
     pools = {"lb": vms("balancer", 2, small), "server": vms("server", 3, answers.type or usual)}
     return pools | ({"web": vms("agent", 2, answers.type or usual)} if answers.kind == "hetzner" else {})

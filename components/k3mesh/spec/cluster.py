@@ -118,7 +118,7 @@ class ClusterSpec(Settings):
     Example:
         ClusterSpec(
             name="prod",
-            version="v1.36.2+k3s1",
+            version="v1.36.4+k3s1",
             admin_cidrs=["203.0.113.7"],
             pools={
                 "lb": Pool(role="balancer", count=2, type="cpx12", location="fsn1"),

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 from k3mesh.spec.unquoted import as_typed, rewritten_date
 from k3mesh.spec.values import DNS_NAME, distinct_keys, one_or_many, shown, text
 
-EXAMPLE_VERSION = "v1.36.2+k3s1"
+EXAMPLE_VERSION = "v1.36.4+k3s1"
 _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _EFFECTS = {effect.lower(): effect for effect in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
 

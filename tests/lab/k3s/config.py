@@ -29,6 +29,7 @@ class Settings:
     def __init__(self, role, pairs):
         self.role = role
         self.pairs = pairs
+        self.minor = 0  # of Kubernetes, as this release claims it
 
     def _given(self, name):
         return [value for flag, value in self.pairs if flag == name]

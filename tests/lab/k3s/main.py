@@ -40,6 +40,7 @@ def _run(command, arguments, version, broken):
     if broken:
         raise Fatal(f"release {version} is broken on purpose")
     settings = config.load(command, arguments)
+    settings.minor = int(version.split(".")[1])
     process.become(f"k3s-{command}")
     process.log(f"Starting k3s {version} (lab stand-in)")
     for flag in settings.ignored():

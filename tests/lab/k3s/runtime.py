@@ -88,6 +88,7 @@ def start_kubelet(settings, own, cluster, kubeconfig):
         "cgroupDriver": "cgroupfs",
         "allowedUnsafeSysctls": ["net.ipv4.ip_forward", "net.ipv6.conf.all.forwarding"],
         "failSwapOn": False,
+        "failCgroupV1": settings.minor >= 35,  # that version's default
         # The disk is the whole machine's, and how full it is says nothing of this host.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},

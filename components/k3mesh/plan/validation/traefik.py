@@ -24,6 +24,8 @@ _OTHERS = """
 """
 _OF_CHART_40 = (*_LISTS.split(), *_OTHERS.split())
 _OF_OLDER_CHARTS, _OF_CHART_41 = ("globalArguments", "podSecurityPolicy"), ("log", "accessLog")
+# The last patch release of each minor version that is known to have it.
+_CHART_40_UNTIL = {33: 13, 34: 9, 35: 8, 36: 4}
 _MOVED_UNDER_HTTP = ("middlewares", "redirections", "tls")
 _SET_BY_THE_PLAN = re.compile(
     r"--(entrypoints\.(web|websecure|traefik)\.(address|proxyprotocol)|providers\.kubernetesingress\.ingressendpoint)"
@@ -35,8 +37,8 @@ def traefik_findings(ingress: IngressPlan | None, version: str) -> Iterator[Find
     if ingress is None or ingress.controller != "traefik":
         return
     values, release = ingress.values, Version.parse(version)
-    first = CHART_40_FROM.get(release.minor, 0)
-    yield from _key_findings(values, before_40=release.patch < first, is_40=release.patch == first > 0)
+    first, last = CHART_40_FROM.get(release.minor, 0), _CHART_40_UNTIL.get(release.minor, -1)
+    yield from _key_findings(values, before_40=release.patch < first, is_40=first <= release.patch <= last)
     yield from _acme_findings(values, len(ingress.nodes))
     yield from _argument_findings(values.get("additionalArguments"))
     yield from _port_problems(ingress, before_40=release.patch < first)
@@ -72,7 +74,7 @@ def _entries(value: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 
 def _key_findings(values: Mapping[str, Any], *, before_40: bool, is_40: bool) -> Iterator[Finding]:
-    """Charts before 39 ignore an unknown key and later ones fail, but only chart 40's keys are known for sure."""
+    """Charts before 39 ignore an unknown key and later ones fail, but k3s patches its copy of each."""
     known = (*_OF_CHART_40, *(_OF_OLDER_CHARTS if before_40 else () if is_40 else _OF_CHART_41))
     for key, value in values.items():
         path = f"{_KEY}.{key}"
@@ -83,10 +85,7 @@ def _key_findings(values: Mapping[str, Any], *, before_40: bool, is_40: bool) ->
         elif key not in known:
             meant = closest(key, known)
             cure = f"Did you mean {meant}?" if meant else "Remove it."
-            if is_40:
-                yield Problem(path, f"is not a value of this release's chart, which would refuse it. {cure}")
-            else:
-                yield Caution(path, f"is not a value that k3mesh knows, so the chart may ignore or refuse it. {cure}")
+            yield Caution(path, f"is not a value that k3mesh knows, so the chart may ignore or refuse it. {cure}")
         elif key in _LISTS.split() and not isinstance(value, list):
             yield Problem(path, "must be a list, or the chart refuses it. Put it in [ ].")
 
