@@ -84,7 +84,10 @@ EDITS = {
         {f"{SERVERS}.server-2.generation": 1},
         ["connect wireguard server-2", "evict etcd member server-2 2/2", "rebuild k3s server-2 3/3"],
     ),
-    "an agent left offline": ({"offline": "agent-1", "airgapImages": True}, [*ALL_SERVERS, "restart k3s agent-2"]),
+    "an agent left offline": (
+        {"offline": "agent-1", "airgapImages": True},
+        [*ALL_SERVERS, "restart k3s agent-2", "label labels, taints agent-1"],
+    ),
 }
 
 

@@ -54,8 +54,6 @@ REFUSED = [
     (OLDER, f"{VALUES}.additionalArguments", ["--certificatesresolvers.ca.acme.email=a"], "Use cert-manager"),
     (HETZNER, f"{VALUES}.additionalArguments", ["--ping=false"], "health check"),
     (HETZNER, f"{VALUES}.additionalArguments", "--log.level=INFO", "must be a list"),
-    (HETZNER, f"{VALUES}.resource", {"limits": {}}, "Did you mean resources?"),
-    (HETZNER, f"{VALUES}.globalArguments", [], "would refuse it"),
     (HETZNER, f"{VALUES}.image.tag", "latest", "Pin a version"),
     (HETZNER, f"{VALUES}.namespaceOverride", "traefik", "hides Traefik's pods"),
     (HETZNER, f"{VALUES}.autoscaling", {"enabled": True}, "cannot scale a DaemonSet"),

@@ -12,7 +12,7 @@ BEHIND_NAT = {f"{AGENT}.nat": True, "pools.server.hosts.server-2.nat": True}
 BAD_VALUES = [
     ("name", REMOVED, "is missing. Add it, like name: prod"),
     ("name", "my cluster", "letters, digits and dashes"),
-    ("version", 1.36, "like v1.36.2+k3s1"),
+    ("version", 1.36, "like v1.36.4+k3s1"),
     ("version", "latest", "Pin one in full"),
     ("version", "v1.33.0+k3s1", "v1.33.1 or newer"),
     ("pools", ["lb"], "must be a mapping"),

@@ -62,9 +62,9 @@ def test_a_file_that_we_no_longer_write_is_removed_and_owes_a_restart(tmp_path, 
     monkeypatch.setattr(services, "status", lambda _: {"NeedDaemonReload": "no", "UnitFileState": "enabled"})
     monkeypatch.setattr(services, "run", lambda *_: None)
     file = {"path": str(tmp_path / "r.yaml"), "content": "", "mode": 0o600, "effect": "none", "check": ()}
-    assert services.install_files([({"unit": "k3s", "files": [file]}, None)]) == [None]
+    assert services.install_files([({"unit": "k3s", "files": [file], "folders": []}, None)]) == [None]
     assert (tmp_path / "r.yaml").exists()
-    assert services.install_files([({"unit": "k3s", "files": []}, None)]) == ["restart"]
+    assert services.install_files([({"unit": "k3s", "files": [], "folders": []}, None)]) == ["restart"]
     assert not (tmp_path / "r.yaml").exists()
 
 

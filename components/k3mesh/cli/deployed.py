@@ -39,7 +39,7 @@ def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
     """Ends the command with a message and `status` if anything inside fails."""
     from k3mesh.phases.report import Failure
 
-    # Unwind, so that the folder with the SSH keys is removed.
+    # Unwind, so that what was set aside for a restart is put back.
     endings = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL]
     for number in endings:
         signal.signal(number, lambda number, _: sys.exit(128 + number))

@@ -1,14 +1,12 @@
 """`k3mesh restore` and `k3mesh reboot`."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from k3mesh.cli.deployed import AsJson, Component, Stack, Yes, deployed, pulumi_command
+from k3mesh.cli.deployed import AsJson, Component, Stack, Yes, deployed
 
 
 def restore(
@@ -24,22 +22,21 @@ def restore(
     """Recover from lost quorum with a surviving server, or from a snapshot with --snapshot.
 
     If no server is left: replace them in the stack file, run pulumi up, which stops at the servers, then restore.
+    To undo an upgrade: set the old version, run pulumi up, which refuses it, then restore the before-upgrade snapshot.
     """
     from k3mesh.operations import restore as restoring
-    from k3mesh.phases.report import Failure
 
     with deployed(stack, cluster) as job:
         plan = restoring.prepare(job, server, snapshot)
-        for step in (*plan.describe(), "Then pulumi up runs, with the stack file as it is now."):
+        for step in plan.describe():
             typer.echo(f"  - {step}", err=True)
         if not yes:
             typer.confirm(f"Restore the cluster {job.k3s.name}?", abort=True, err=True)
         notes = restoring.restore(plan)
         if plan.lost:
             notes.append(f"Reinstall {', '.join(plan.lost)} and change generation, or remove it from the stack file.")
+        notes.append("Now run pulumi up --refresh, and read its preview: it also applies any edit that is pending.")
         typer.echo(json.dumps({"restoredOn": plan.first, "notes": notes}) if as_json else "\n".join(notes))
-        if subprocess.run(pulumi_command(stack, "up", "--yes", "--skip-preview"), stdout=sys.stderr).returncode:
-            raise Failure("The data is restored, but pulumi up failed. Mend what it says, and run it again.")
 
 
 def reboot(

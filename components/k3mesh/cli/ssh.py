@@ -4,8 +4,7 @@ import json
 import shlex
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -45,20 +44,18 @@ def ssh(
     ] = False,
 ) -> None:
     """Log in to a host with the stack's keys and its pinned host key. Exits as the command does, or with 255."""
+    from k3mesh.phases.key_agent import KeyAgent
     from k3mesh.phases.ssh import Ssh
 
     name = node.lower()
     line = [command[0] if len(command) == 1 else shlex.join(command)] if command else []
-    with (
-        stored(stack, cluster, NOT_LOGGED_IN, as_json) as found,
-        tempfile.TemporaryDirectory(prefix="k3mesh-") as folder,
-    ):
+    with stored(stack, cluster, NOT_LOGGED_IN, as_json) as found, closing(KeyAgent()) as agent:
         login, keys = _login(found, name)
         said: dict[str, object] = {"node": name, "address": login.address, "user": login.user, "port": login.port}
         said |= {"jump": login.jump, "hostKey": login.host_key}
         status = 0
         if line or not as_json:
-            program, *arguments = _that_opens(Ssh(Path(folder), login, keys).attempts())
+            program, *arguments = _that_opens(Ssh(agent, name, login, keys).attempts())
             terminal = "-t" if sys.stdin.isatty() and sys.stdout.isatty() and not as_json else "-T"
             argv = [program, terminal, *arguments, *line]
             done = subprocess.run(argv, capture_output=as_json, encoding="utf-8", errors="replace")

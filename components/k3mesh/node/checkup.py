@@ -7,7 +7,7 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
-from . import api, holder, installed, k3s, mesh, pod_network, probe, release, snapshots
+from . import api, disks, holder, installed, k3s, mesh, pod_network, probe, release, snapshots
 from .system import read
 
 Probes = dict[tuple[str, ...], Callable[[], Any]]
@@ -83,6 +83,7 @@ def _host(
         ("paths",): partial(_paths, peers, mtu, seconds),
         ("roster",): partial(mesh.read_roster, owner),
         ("units",): installed.units,
+        ("full_disks",): disks.full,
         ("files",): partial(installed.files, placeholder),
         ("firewall",): partial(installed.firewall, rules),
         ("tunnel",): partial(installed.tunnel, link),

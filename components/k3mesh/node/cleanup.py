@@ -14,7 +14,7 @@ from typing import Any
 from . import pod_rules, release, services
 from .k3s import DATA, NODE_PASSWORD
 from .mesh import PRIVATE_KEY
-from .system import STATE, HostError, exclusive, load, read, run
+from .system import STATE, HostError, exclusive, load, read, run, write
 
 _UNITS = (
     "k3mesh-keepalived.service",
@@ -26,7 +26,8 @@ _UNITS = (
     "wg-quick@k3mesh.service",
     "k3mesh-firewall.service",
 )
-_POD_MOUNTS = ("/run/k3s/", "/run/netns/cni-", "/var/lib/kubelet/", f"{DATA}/agent/containerd/")
+_MOUNTS = "/proc/self/mounts"
+_POD_MOUNTS = ("/run/k3s", "/var/lib/kubelet", f"{DATA}/agent/containerd")
 _K3S_FOLDERS = (
     *(f"{DATA}/{name}" for name in ("agent", "server", "data")),
     *("/etc/rancher/k3s", str(NODE_PASSWORD.parent), "/var/lib/kubelet", "/var/lib/cni", "/run/k3s", "/run/flannel"),
@@ -44,14 +45,15 @@ def clean(expected: dict[str, str]) -> dict[str, Any]:
         left: list[str] = []
         steps: list[Callable[[], object]] = [partial(services.remove_locked, unit) for unit in _UNITS]
         if marker.get("runs_k3s"):
-            steps += [_kill_pods, _unmount_pods, _remove_pod_network, partial(_remove_k3s, kept)]
+            pod_range = marker.get("fixed", {}).get("network.podCidr")
+            steps += [_kill_pods, _unmount_pods, partial(_remove_pod_network, pod_range), partial(_remove_k3s, kept)]
         steps += [_remove_ours]
         for step in steps:
             try:
                 step()
             except (HostError, OSError) as error:
                 left.append(str(error))
-        shutil.rmtree(STATE)
+        _remove_tree(STATE)
         return {"cleaned": True, "kept": str(kept) if kept.exists() else None, "left": left}
 
 
@@ -63,37 +65,70 @@ def _kill_pods() -> None:
                 os.kill(int(process.name), signal.SIGKILL)
 
 
-def _mounts(*prefixes: str) -> list[str]:
-    points = (line.split()[1].replace("\\040", " ") for line in (read("/proc/self/mounts") or "").splitlines())
-    return sorted((point for point in points if point.startswith(prefixes)), reverse=True)
+def _mounts() -> list[Path]:
+    """The deepest first."""
+    points = (line.split()[1] for line in (read(_MOUNTS) or "").splitlines())
+    plain = (re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), point) for point in points)
+    return sorted(map(Path, plain), reverse=True)
 
 
 def _unmount_pods() -> None:
-    for point in _mounts(*_POD_MOUNTS):
-        run("umount", "--lazy", point, check=False, seconds=10)
+    folders = [Path(folder).resolve() for folder in _POD_MOUNTS]
+    for point in _mounts():
+        if any(folder in point.parents for folder in folders) or point.match("/run/netns/cni-*"):
+            run("umount", "--lazy", str(point), check=False, seconds=10)
 
 
-def _remove_pod_network() -> None:
+def _remove_tree(top: str | Path) -> list[Path]:
+    """Returns the mounts below it. They are left whole, with the folders that lead to them."""
+    if Path(top).is_symlink():
+        return []
+    top = Path(top).resolve()
+    mounts = [point for point in _mounts() if top in point.parents]
+
+    def remove(path: Path) -> None:
+        if path in mounts:
+            return
+        if any(path in point.parents for point in mounts):
+            for entry in list(path.iterdir()):
+                remove(entry)
+        elif path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+    remove(top)
+    return mounts
+
+
+def _remove_pod_network(pod_range: str | None) -> None:
     for link in ("cni0", "flannel.1"):
         run("ip", "link", "delete", link, check=False)
-    pod_rules.remove()
+    pod_rules.remove(pod_range)
+
+
+def _keep_data(kept: Path) -> None:
+    precious = [DATA / "storage", DATA / "server/db/snapshots", *DATA.glob("server/db-before-*")]
+    precious = [path for path in precious if path.is_dir() and any(path.iterdir())]
+    # A snapshot is useless without both tokens of its time. One may be a link to the other.
+    for name in ("token", "agent-token") if precious else ():
+        if token := read(DATA / "server" / name):
+            kept.mkdir(mode=0o700, exist_ok=True)
+            write(kept / name, token)
+    mounts = _mounts()
+    for path in (path for path in precious if path.is_symlink() or path.resolve() not in mounts):
+        kept.mkdir(mode=0o700, exist_ok=True)
+        path.rename(kept / path.name)
 
 
 def _remove_k3s(kept: Path) -> None:
-    precious = [DATA / "storage", DATA / "server/db/snapshots", *DATA.glob("server/db-before-*")]
-    precious = [path for path in precious if path.is_dir() and any(path.iterdir()) and not path.is_mount()]
-    # A snapshot is useless without the token of its time.
-    for path in filter(Path.exists, [*precious, DATA / "server/token"] if precious else []):
-        kept.mkdir(mode=0o700, exist_ok=True)
-        path.rename(kept / path.name)
+    _keep_data(kept)
     for link in release.LINKS:
         if link.is_symlink() and link.resolve() == release.BINARY:
             link.unlink()
     release.BINARY.unlink(missing_ok=True)
-    for folder in _K3S_FOLDERS:
-        if mounted := _mounts(f"{folder}/"):
-            raise HostError(f"{mounted[0]} is still mounted, so {folder} and k3s's other folders stay")
-        shutil.rmtree(folder, ignore_errors=True)
+    if mounted := [point for folder in _K3S_FOLDERS for point in _remove_tree(folder)]:
+        raise HostError(f"{', '.join(map(str, mounted))} is a mount, and was left as it is")
 
 
 def _remove_ours() -> None:
@@ -101,5 +136,5 @@ def _remove_ours() -> None:
         run("nft", "delete", "table", "inet", "k3mesh", check=False)
     PRIVATE_KEY.unlink(missing_ok=True)
     for folder in _OUR_FOLDERS:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove_tree(folder)
     run("systemctl", "daemon-reload")

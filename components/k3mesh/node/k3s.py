@@ -1,5 +1,7 @@
 """Observe, install and restart k3s. Waiting and deciding are the operator's side's job."""
 
+import shutil
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -79,10 +81,21 @@ def stop(unit: str, for_good: bool) -> None:
             run("systemctl", *(["disable", "--now"] if for_good else ["stop"]), unit)
 
 
+def new_folder_for_old_data() -> Path:
+    return Path(tempfile.mkdtemp(prefix=time.strftime("db-before-%Y%m%d-%H%M%S-"), dir=DATABASE.parent))
+
+
 def set_database_aside(unit: str) -> str | None:
-    """Moved, never deleted: the folder also holds the local snapshots. Returns where it went."""
+    """Moved, never deleted, and the snapshots stay. Returns where it went."""
     stop(unit, for_good=False)
     with exclusive():
-        if not DATABASE.exists():
+        # Credentials that are newer than the datastore's are fatal at a join. etcd's data goes last, since a run that
+        # is cut short is repeated only while that is there.
+        old = [DATABASE.with_name("cred"), DATABASE.with_name("tls"), DATABASE / "etcd"]
+        store("k3s", healthy_version=None)
+        if not (old := [path for path in old if path.exists()]):
             return None
-        return str(DATABASE.rename(DATABASE.with_name(time.strftime("db-before-%Y%m%d-%H%M%S"))))
+        folder = new_folder_for_old_data()
+        for path in old:
+            shutil.move(path, folder)
+        return str(folder)

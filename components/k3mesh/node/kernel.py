@@ -38,7 +38,7 @@ def suits_new_kubelets() -> bool:
 
 
 def _new_kubelet_ran_untold() -> bool:
-    minor = int(load("k3s").get("healthy_version", "v1.0").split(".")[1])
+    minor = int((load("k3s").get("healthy_version") or "v1.0").split(".")[1])
     return minor >= 35 and "cgroupv1" not in (read("/etc/rancher/k3s/config.yaml") or "")
 
 

@@ -42,6 +42,11 @@ def is_installed(version: str) -> bool:
     return state.get("version") == version and BINARY.exists() and download.sha256(BINARY) == state["sha256"]
 
 
+def binary_of(version: str) -> Path:
+    """Installed or staged."""
+    return BINARY if is_installed(version) else STAGE / version / download.binary_name(_architecture())
+
+
 def is_current(version: str, images: bool) -> bool:
     return not _wanted(version, images)
 

@@ -7,7 +7,8 @@ import sys
 import traceback
 from typing import Any
 
-from .system import HostError
+from . import disks
+from .system import LOCK_SECONDS, HostError, Request
 
 # Marks our lines among whatever the login shell prints.
 REPLY = "k3mesh-reply "
@@ -15,10 +16,11 @@ REPLY = "k3mesh-reply "
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     module, _, function = request["verb"].partition(".")
+    Request.verb, Request.seconds = request["verb"], request.get("seconds", LOCK_SECONDS)
     try:
         return {"result": getattr(importlib.import_module(f".{module}", __package__), function)(**request["args"])}
     except (HostError, OSError) as error:
-        return {"error": str(error)}
+        return {"error": "\n".join([*disks.complaints(), str(error)])}
     except Exception:
         return {"error": f"{request['verb']} hit a bug in k3mesh; please report it:\n{traceback.format_exc()}"}
 

@@ -1,13 +1,11 @@
-"""etcd snapshots on this server, and the reset that makes it the only member."""
+"""etcd snapshots on this server."""
 
-import shutil
-import time
-from pathlib import Path
+import re
 from typing import Any
 
-from .k3s import DATA, DATABASE, JOIN_CONFIG
+from .k3s import DATABASE
 from .release import BINARY
-from .system import HostError, exclusive, read, run, write
+from .system import HostError, exclusive, run, tail
 
 FOLDER = DATABASE / "snapshots"
 
@@ -17,45 +15,25 @@ def listed() -> list[dict[str, Any]]:
     return [{"name": path.name, "path": str(path), "size": stat.st_size, "time": stat.st_mtime} for path, stat in files]
 
 
-def save(name: str) -> dict[str, Any]:
+def save(name: str, upload: bool) -> dict[str, Any]:
+    """With `upload`, the bucket of k3s's config must get it too."""
     with exclusive():
-        run(str(BINARY), "etcd-snapshot", "save", "--name", name, seconds=600)
-    return max((snapshot for snapshot in listed() if snapshot["name"].startswith(f"{name}-")), key=lambda s: s["time"])
+        snapshot, copies, said = _try_to_save(name, upload)
+        if upload and not snapshot:
+            # With a bucket that it cannot use, k3s writes no local file either.
+            snapshot, _, _ = _try_to_save(name, upload=False)
+    if not snapshot:
+        raise HostError(f"k3s saved no snapshot. See journalctl -u k3s there. It said:\n{tail(said)}")
+    if upload and copies < 2:
+        text = f"the snapshot {snapshot['name']} is on its disk, but not in the bucket."
+        raise HostError(f"{text} Check backups.s3 and its two keys, and see journalctl -u k3s. It said:\n{tail(said)}")
+    return snapshot
 
 
-def reset(snapshot: str | None) -> str | None:
-    """With k3s stopped. Keeps the data unless given a snapshot. Returns where a copy of the old data is."""
-    etcd, copy = DATABASE / "etcd", DATA / "server" / time.strftime("db-before-%Y%m%d-%H%M%S")
-    with exclusive():
-        if etcd.exists():
-            copy.mkdir(mode=0o700)
-            run("cp", "-a", str(etcd), str(copy), seconds=600)
-        # k3s refuses to reset while it has a server to join, and to reset twice in a row.
-        joining = read(JOIN_CONFIG) or ""
-        write(JOIN_CONFIG, "".join(line for line in joining.splitlines(True) if not line.startswith("server:")))
-        (DATABASE / "reset-flag").unlink(missing_ok=True)
-        restoring = [f"--cluster-reset-restore-path={snapshot}", "--etcd-s3=false"] if snapshot else []
-        try:
-            run(str(BINARY), "server", "--cluster-reset", *restoring, seconds=900)
-        except HostError:
-            # k3s moves the data away before it reads the snapshot.
-            shutil.rmtree(etcd, ignore_errors=True)
-            if copy.exists():
-                (copy / etcd.name).rename(etcd)
-                copy.rmdir()
-            raise
-        finally:
-            write(JOIN_CONFIG, joining)
-            if snapshot:
-                Path(snapshot).unlink()
-        return str(copy) if copy.exists() else None
-
-
-def condemn(condemned: bool) -> None:
-    """A tombstone keeps this member from starting again, through reboots and through `pulumi up`."""
-    tombstone = DATABASE / "etcd/tombstone"
-    with exclusive():
-        if condemned:
-            tombstone.touch()
-        else:
-            tombstone.unlink(missing_ok=True)
+def _try_to_save(name: str, upload: bool) -> tuple[dict[str, Any] | None, int, str]:
+    """k3s exits with 0 when the disk or the upload fails. Only its words, once for each copy, mean success."""
+    argv = [str(BINARY), "etcd-snapshot", "save", "--name", name, *([] if upload else ["--etcd-s3=false"])]
+    done = run(*argv, check=False, seconds=600)
+    said = done.stdout + done.stderr
+    saved = re.findall(r"Snapshot (\S+) saved\.", said)
+    return next((file for file in listed() if file["name"] in saved and file["size"]), None), len(saved), said

@@ -35,19 +35,31 @@ def tail(text: str, lines: int = 12) -> str:
     return "\n".join(line[:400] for line in text.strip().splitlines()[-lines:])
 
 
+class Request:
+    """The one that is being answered."""
+
+    verb = "a verb"
+    seconds = float(LOCK_SECONDS)
+    """After this long the operator takes the host for dead, so a wait must end sooner."""
+
+
 @contextmanager
 def exclusive() -> Iterator[None]:
     """Held by every verb that writes: one from an interrupted run may still be at work."""
-    deadline = time.monotonic() + LOCK_SECONDS
-    with os.fdopen(os.open(LOCK, os.O_CREAT | os.O_WRONLY, 0o600), "w") as lock:
+    seconds = min(LOCK_SECONDS, Request.seconds * 2 / 3)
+    deadline = time.monotonic() + seconds
+    with os.fdopen(os.open(LOCK, os.O_CREAT | os.O_RDWR, 0o600), "r+b", buffering=0) as lock:
         while True:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
                 if time.monotonic() > deadline:
-                    raise HostError(f"another k3mesh run has held {LOCK} for {LOCK_SECONDS} s. Let it end.") from None
+                    holder = lock.read().decode().strip() or "a process"
+                    text = f"another k3mesh run is at work there: {holder} has held {LOCK} for {seconds:.0f} s."
+                    raise HostError(f"{text} Let it end, and try again.") from None
                 time.sleep(0.2)
+        lock.write(f"{Request.verb} (process {os.getpid()})".ljust(80).encode())
         yield
 
 

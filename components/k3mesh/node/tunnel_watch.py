@@ -2,6 +2,7 @@
 
 If the interface vanishes or is made anew behind systemd's back, the units that live on it must restart.
 And a peer that has restarted is silent until somebody sends it data, which keepalives are not.
+It also runs the firewall's watch, which spares each host a process.
 """
 
 import signal
@@ -14,7 +15,10 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from .firewall_watch import FirewallWatch
+
 _GREET_EVERY = 5
+_FIREWALL_EVERY = 3
 _DISCARD_PORT = 9
 _NEIGHBOUR_QUEUE_BYTES = 8192
 
@@ -61,7 +65,7 @@ def short_neighbour_queues(link: str) -> Iterator[None]:
 
 
 def watch(link: str) -> None:
-    first = _index(link)
+    first, firewall = _index(link), FirewallWatch()
     for second in count():
         if first is None or _index(link) != first:
             print(f"{link} is gone or was made anew; restarting the tunnel")
@@ -69,6 +73,8 @@ def watch(link: str) -> None:
             return
         if second % _GREET_EVERY == 0:
             greet(link, everyone=second == 0)
+        if second % _FIREWALL_EVERY == 0:
+            firewall.look()
         time.sleep(1)
 
 

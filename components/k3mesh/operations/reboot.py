@@ -7,6 +7,7 @@ from k3mesh.phases.control_plane import ControlPlane
 from k3mesh.phases.drain import drain, uncordon
 from k3mesh.phases.fleet import Fleet, Unreachable
 from k3mesh.phases.jobs import ClusterJob
+from k3mesh.phases.lock import locked_fleet
 from k3mesh.phases.membership import refuse_unsafe_restart
 from k3mesh.phases.report import Failure, HostFailure, progress, wait_for
 from k3mesh.phases.roster import Roster, read_roster
@@ -22,7 +23,7 @@ def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
     for name in (name for name in names if name not in online):
         raise Failure(f"{name} is not an online node. {suggest(name, online)}")
     chosen = set(names or online)
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access, "k3mesh reboot") as fleet:
         roster = read_roster(fleet)
         holder = balance.await_holder(fleet, job.balancers, roster, balance.online(job))
         balancers = sorted(chosen.intersection(job.balancers.balancers), key=lambda name: (name == holder, name))
@@ -33,6 +34,7 @@ def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
         for name in nodes:
             _reboot_node(control_plane, name, job.k3s.drain_timeout)
             _await_ingress(fleet, job, roster, name)
+            fleet.leave(name)
     return [*balancers, *nodes]
 
 
@@ -48,17 +50,21 @@ def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> 
         raise Failure(f"No server is ready, so {name} was not rebooted. Change reconcile and run pulumi up first.")
     refuse_unsafe_restart(survey, name)
     kube = control_plane.kube(survey, avoiding=name)
-    drain(kube, name, drain_seconds)
+    drain(kube, name, drain_seconds, host_answers=True)
     if name in survey.voters:
         # The drain may have taken minutes.
-        refuse_unsafe_restart(control_plane.survey(), name)
+        try:
+            refuse_unsafe_restart(control_plane.survey(), name)
+        except Failure:
+            uncordon(kube, name)
+            raise
     in_ingress = control_plane.installer.plan.nodes[name].in_ingress
     try:
         if in_ingress:
             traefik.withdraw(kube, name)
         with control_plane.aside(survey, name):
-            _power_cycle(control_plane.fleet, name)
-            control_plane.installer.await_healthy(name, kube)
+            boot_id = _power_cycle(control_plane.fleet, name)
+            control_plane.installer.await_healthy(name, kube, boot_id)
     finally:
         if in_ingress:
             traefik.reinstate(kube, name)
@@ -76,13 +82,14 @@ def _await_ingress(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> 
         raise HostFailure(name, f"its Traefik is not back after {_INGRESS_SECONDS} s, so no further host was touched.")
 
 
-def _power_cycle(fleet: Fleet, name: str) -> None:
+def _power_cycle(fleet: Fleet, name: str) -> str:
+    """Returns the new boot id."""
     before = fleet.call(name, "facts.boot_id")
     progress(name, "rebooting")
     fleet.call(name, "system.reboot")
 
     def not_back() -> str | None:
-        fleet.meet(name, fleet.logins[name])
+        fleet.leave(name)
         try:
             return "it has not gone down" if fleet.call(name, "facts.boot_id", within=10) == before else None
         except Unreachable:
@@ -90,3 +97,4 @@ def _power_cycle(fleet: Fleet, name: str) -> None:
 
     if seen := wait_for(not_back, _BOOT_SECONDS):
         raise HostFailure(name, f"{_BOOT_SECONDS} s after its reboot {seen}, so no further host was touched.")
+    return str(fleet.call(name, "facts.boot_id")).strip()

@@ -2,23 +2,30 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import token_hex
+from typing import Any
+from zipfile import BadZipFile
 
 from k3mesh.phases import agents, labels, servers, transfer, tunnels
 from k3mesh.phases.control_plane import ControlPlane
 from k3mesh.phases.fleet import LONG_SECONDS, Fleet
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.kube import Kube
-from k3mesh.phases.membership import Survey, refuse_bad_upgrade
-from k3mesh.phases.report import Failure, HostFailure, progress
+from k3mesh.phases.lock import locked_fleet
+from k3mesh.phases.membership import Survey, proven_versions, refuse_bad_upgrade
+from k3mesh.phases.report import Failure, HostFailure, progress, wait_for
 from k3mesh.phases.roster import Roster, read_roster
+from k3mesh.plan.upgrades import downgrade_fault
 from k3mesh.render.k3s import UNITS
+from k3mesh.spec.kubernetes_values import Version
 
 _UNIT = UNITS["server"]
 _UPLOAD = "/var/lib/k3mesh/snapshot-to-restore"
+_RECONNECT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -33,18 +40,28 @@ class Restoration:
     """Those that have data."""
     lost: list[str]
     snapshot: Path | None
+    goes_back: bool = False
+    """To a release that cannot read the present data."""
+    resumes: bool = False
+    """An earlier run has reset `first` and started it."""
 
     def describe(self) -> list[str]:
+        last = "Every agent restarts, and Nodes that are not in the stack are deleted."
+        if self.resumes:
+            return [f"The restore on {self.first} was cut short, and goes on: the other servers join it.", last]
         source = f"the snapshot {self.snapshot}" if self.snapshot else "its own copy of the data"
         steps = [f"{self.first} becomes the only etcd member, with {source}. Any later write is lost."]
+        if self.goes_back:
+            steps.append(f"Every node goes back to {self.job.k3s.version}. The snapshot must not be a later release's.")
         if self.others:
             steps.append(f"{', '.join(self.others)}: the data is moved aside, and each joins anew.")
         if self.lost:
             steps.append(f"{', '.join(self.lost)}: no answer, so shut out of the mesh until reinstalled.")
-        return [*steps, "Every agent restarts, and Nodes that are not in the stack are deleted."]
+        return [*steps, last]
 
 
-def choose_first(survey: Survey, named: str | None, has_snapshot: bool) -> str:
+def choose_first(survey: Survey, named: str | None, has_snapshot: bool, committed: Mapping[str, int]) -> str:
+    """`committed` says how far each survivor's data goes."""
     if survey.ready and not has_snapshot:
         raise Failure(
             f"etcd has a quorum ({', '.join(survey.ready)}), so there is nothing to recover: pulumi up replaces lost "
@@ -60,63 +77,116 @@ def choose_first(survey: Survey, named: str | None, has_snapshot: bool) -> str:
         )
     if named and named not in able:
         raise Failure(f"{named} cannot be restored on. Choose from: {', '.join(able)}.")
-    return named or able[0]
+    return named or max(able, key=lambda name: committed.get(name, -1))
 
 
 def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restoration:
     with Fleet(job.access) as fleet:
-        _, dead = fleet.attempt(job.access.logins, lambda name: fleet.call(name, "facts.clock"))
-        job = job.without(dead)
+        job = job.without(_dead(fleet))
         survey = ControlPlane(fleet, job, read_roster(fleet, best_effort=True)).settled()
-    refuse_bad_upgrade(survey, job.k3s.version)
-    first = choose_first(survey, named, snapshot is not None)
+        unfinished = fleet.each(survey.seen, lambda name: fleet.call(name, "reset.is_unfinished", within=LONG_SECONDS))
+        committed = fleet.each(survey.holders, lambda name: 0 if snapshot else fleet.call(name, "etcd_log.committed"))
+    refuse_bad_upgrade(survey, job.k3s.version, may_go_back=snapshot is not None)
     lost = [name for name in survey.addresses if name not in survey.seen]
-    return Restoration(job, first, [name for name in survey.seen if name != first], survey.holders, lost, snapshot)
+    begun = None if snapshot else next((name for name in survey.ready if unfinished[name]), None)
+    first = begun or choose_first(survey, named, snapshot is not None, committed)
+    return Restoration(
+        job=job,
+        first=first,
+        others=[name for name in survey.seen if name != first],
+        holders=survey.holders,
+        lost=[] if begun else lost,
+        snapshot=snapshot,
+        goes_back=bool(downgrade_fault(proven_versions(survey), Version.parse(job.k3s.version))),
+        resumes=bool(begun),
+    )
+
+
+def _dead(fleet: Fleet) -> list[str]:
+    """Asked twice, since one dropped connection must not cost a server its data."""
+    names = list(fleet.access.logins)
+    for _ in range(2):
+        names = list(fleet.attempt(names, lambda name: fleet.call(name, "facts.clock"))[1])
+        for name in names:
+            fleet.leave(name)
+    return names
 
 
 def restore(plan: Restoration) -> list[str]:
-    """Returns where the old data is."""
+    """Returns where the old data is. If it is cut short anywhere, it can be run again."""
     job, first = plan.job, plan.first
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access, "k3mesh restore") as fleet:
         roster = read_roster(fleet)
         control_plane = ControlPlane(fleet, job, roster)
-        installer = control_plane.installer
-        moved = {first: _reset(control_plane, plan)}
-        moved |= fleet.each(plan.others, lambda name: fleet.call(name, "k3s.set_database_aside", unit=_UNIT))
-        _shut_out(fleet, job, roster, plan.lost)
-
-        fleet.call(first, "k3s.start", unit=_UNIT)
-        kube = Kube(fleet, [first])
-        _forget_nodes(kube, plan)
+        installer, kube = control_plane.installer, Kube(fleet, [first])
+        moved = {} if plan.resumes else _start_anew(control_plane, plan, roster)
+        # Before its Node can be Ready, a rebuilt host's old password must go.
+        kube.forget_password(first)
         installer.await_healthy(first, kube)
+        _forget_nodes(kube, plan, control_plane.survey())
         notes = servers.converge(control_plane)
         # Their caches may be newer than the data.
         agents.converge(installer, restart_all=True)
         labels.reconcile(kube, job.k3s)
+        fleet.each([*plan.others, first], lambda name: fleet.call(name, "reset.finish"))
     return [*notes, *(f"{name}: its old data is in {folder}." for name, folder in moved.items() if folder)]
 
 
-def _reset(control_plane: ControlPlane, plan: Restoration) -> str | None:
+def _start_anew(control_plane: ControlPlane, plan: Restoration, roster: Roster) -> dict[str, str | None]:
     fleet, installer, first = control_plane.fleet, control_plane.installer, plan.first
+    if not plan.snapshot and control_plane.glance().ready:
+        raise Failure("etcd has found its quorum again in the meantime, so nothing was changed.")
     if plan.snapshot:
         progress(first, "receiving the snapshot")
         with _unzipped(plan.snapshot) as snapshot:
             transfer.upload(fleet, first, snapshot, _UPLOAD)
-    if first not in plan.holders:
         installer.stage(first)
+    if first not in plan.holders:
         installer.apply(first, {"token": installer.tokens.server_password}, wake=False)
-    # If this run is cut short, the old members must not come back as a second cluster.
+    # Until all that could make a second cluster is out of the way, no reboot may start either side.
     rivals = [name for name in plan.holders if name != first]
-    fleet.each([first, *plan.others], lambda name: fleet.call(name, "k3s.stop", unit=_UNIT, for_good=False))
-    fleet.each(rivals, lambda name: fleet.call(name, "snapshots.condemn", condemned=True))
+    fleet.each([first, *plan.others], lambda name: fleet.call(name, "k3s.stop", unit=_UNIT, for_good=name == first))
+    fleet.each(rivals, lambda name: fleet.call(name, "reset.condemn", condemned=True))
+    outcome = _reset(fleet, plan)
+    if not outcome["done"]:
+        fleet.each(rivals, lambda name: fleet.call(name, "reset.condemn", condemned=False))
+        fleet.each(plan.holders, lambda name: fleet.call(name, "k3s.start", unit=_UNIT))
+        hint = "A snapshot must be this cluster's. " if plan.snapshot else ""
+        text = f"k3s did not reset etcd. {hint}The servers were started as they were. k3s said:\n{outcome['said']}"
+        raise HostFailure(first, text)
+    moved = fleet.each(plan.others, lambda name: fleet.call(name, "k3s.set_database_aside", unit=_UNIT))
+    _shut_out(fleet, plan.job, roster, plan.lost)
+    if plan.snapshot:
+        installer.apply(first, installer.joining(first))
+    else:
+        fleet.call(first, "k3s.start", unit=_UNIT)
+    return {first: outcome["copy"], **moved}
+
+
+def _reset(fleet: Fleet, plan: Restoration) -> dict[str, Any]:
+    """A lost answer says nothing of the reset, which goes on without us. So then we look."""
+    first, attempt, outcome = plan.first, token_hex(8), dict[str, Any]()
     progress(first, "resetting etcd")
+
+    def unknown() -> str | None:
+        fleet.leave(first)
+        try:
+            outcome.update(fleet.call(first, "reset.outcome", within=LONG_SECONDS, attempt=attempt))
+        except HostFailure as failure:
+            return str(failure)
+        return None
+
+    what = {"snapshot": _UPLOAD if plan.snapshot else None, "version": plan.job.k3s.version}
     try:
-        copy = fleet.call(first, "snapshots.reset", within=LONG_SECONDS, snapshot=_UPLOAD if plan.snapshot else None)
+        return dict(fleet.call(first, "reset.perform", within=LONG_SECONDS, attempt=attempt, **what))
     except HostFailure as failure:
-        fleet.attempt(rivals, lambda name: fleet.call(name, "snapshots.condemn", condemned=False))
-        fleet.attempt(plan.holders, lambda name: fleet.call(name, "k3s.start", unit=_UNIT))
-        raise Failure(f"{failure}\nA snapshot must be this cluster's. The servers were started as they were.") from None
-    return str(copy) if copy else None
+        progress(first, f"looking at how the reset went, after: {failure}")
+    if seen := wait_for(unknown, _RECONNECT_SECONDS):
+        raise Failure(
+            f"It is not known whether {first} was reset, so all servers stay stopped, with their data. "
+            f"Run this restore again once it answers. {seen}"
+        )
+    return outcome
 
 
 @contextmanager
@@ -126,8 +196,12 @@ def _unzipped(snapshot: Path) -> Iterator[Path]:
         yield snapshot
         return
     with tempfile.TemporaryDirectory() as folder:
-        shutil.unpack_archive(snapshot, folder)
-        yield next(path for path in Path(folder).rglob("*") if path.is_file())
+        try:
+            shutil.unpack_archive(snapshot, folder)
+            (inner,) = (path for path in Path(folder).rglob("*") if path.is_file())
+        except (shutil.ReadError, BadZipFile, ValueError):
+            raise Failure(f"{snapshot} is not a zip archive of one snapshot, so nothing was changed.") from None
+        yield inner
 
 
 def _shut_out(fleet: Fleet, job: ClusterJob, roster: Roster, lost: list[str]) -> None:
@@ -137,11 +211,12 @@ def _shut_out(fleet: Fleet, job: ClusterJob, roster: Roster, lost: list[str]) ->
         tunnels.push(fleet, job.mesh, roster.next(entries=entries, shut_out=(*roster.shut_out, *keys)))
 
 
-def _forget_nodes(kube: Kube, plan: Restoration) -> None:
+def _forget_nodes(kube: Kube, plan: Restoration, survey: Survey) -> None:
+    """Deleting the Node of a server that has joined again would take it out of etcd."""
     planned = plan.job.k3s.nodes
-    for name in kube.nodes():
-        if name not in planned or (planned[name].role == "server" and name != plan.first):
+    for name in (name for name in kube.nodes() if name not in survey.members):
+        if name not in planned or planned[name].role == "server":
             kube.delete_node(name)
-        elif plan.snapshot:
+        elif plan.snapshot or plan.resumes:
             # The host may have been rebuilt since, with another password.
             kube.forget_password(name)

@@ -21,7 +21,9 @@ class Snapshot(Record):
 
 def save(fleet: Fleet, job: K3sJob, name: str) -> Snapshot:
     server = Kube(fleet, job.online("server")).ready_server()
-    return Snapshot(server=server, **fleet.call(server, "snapshots.save", within=LONG_SECONDS, name=name))
+    upload = bool(job.k3s.nodes[server].flags.get("etcd-s3"))
+    saved = fleet.call(server, "snapshots.save", within=LONG_SECONDS, name=name, upload=upload)
+    return Snapshot(server=server, **saved)
 
 
 def listed(fleet: Fleet, job: K3sJob) -> list[Snapshot]:

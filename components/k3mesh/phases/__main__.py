@@ -6,15 +6,23 @@ import signal
 import sys
 import typing
 
+from pydantic import ValidationError
+
 from k3mesh.phases.report import Failure
 from k3mesh.phases.trace import traced
+from k3mesh.spec.problems import abridge
 
 
 def main(name: str) -> int:
-    # Unwind, so that the folder with the SSH keys is removed.
+    # Unwind, so that what was set aside for a restart is put back.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped. The next pulumi up resumes."))
     phase = importlib.import_module(f"k3mesh.phases.{name}").run
-    job = typing.get_type_hints(phase)["job"].model_validate_json(sys.stdin.read())
+    try:
+        job = typing.get_type_hints(phase)["job"].model_validate_json(sys.stdin.read())
+    except ValidationError as error:
+        fields = abridge(".".join(map(str, one["loc"])) or "all" for one in error.errors())
+        print(f"This k3mesh cannot read the {name} job ({fields}). Use the one that deployed it.", file=sys.stderr)
+        return 1
     # What is loaded stays to the end, so the collector need not look at it again.
     gc.freeze()
     try:

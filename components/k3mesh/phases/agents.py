@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.installer import Installer
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube
+from k3mesh.phases.lock import locked_fleet
 from k3mesh.phases.report import Outcome
 
 
@@ -14,7 +14,7 @@ def batches(names: Sequence[str], size: int) -> Iterator[Sequence[str]]:
 
 
 def run(job: K3sJob) -> Outcome:
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access) as fleet:
         converge(Installer(fleet, job))
     return Outcome()
 

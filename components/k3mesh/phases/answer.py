@@ -46,6 +46,7 @@ def _too_early(fleet: Fleet, kube: Kube, job: IngressJob) -> str | None:
 def _await_pods(kube: Kube, job: IngressJob, nodes: list[str]) -> None:
     """The deadline is for the next pod, since a rollout takes as long as there are nodes."""
     wanted, waiting = revision(job.ingress, job.k3s.version), dict.fromkeys(nodes, "")
+    traefik.await_release(kube, wanted)
 
     def no_progress() -> str | None:
         states = traefik.lagging(kube, waiting, wanted)
@@ -60,8 +61,7 @@ def _await_pods(kube: Kube, job: IngressJob, nodes: list[str]) -> None:
         if seen := wait_for(no_progress, _POD_SECONDS):
             raise Failure(
                 f"Traefik is not ready after {_POD_SECONDS} s: {seen}. Mend that, revert the edit, or leave the node "
-                "out with ingress.pools. If its HelmChartConfig was changed by hand or by a restore, run pulumi up "
-                f"--refresh. {traefik.install_log(kube)}"
+                "out with ingress.pools."
             )
 
 
@@ -80,7 +80,8 @@ def _await_nodes(fleet: Fleet, job: IngressJob, nodes: list[str]) -> None:
         return abridge(fault for balancer in balance.online(job) for fault in faults(balancer)) or None
 
     if seen := wait_for(first_faults, _ANSWER_SECONDS):
-        cure = "Turn on your CNI's support for host ports" if job.k3s.own_cni else "Remove what blocks that in the mesh"
+        ours = "Remove what blocks that in the mesh, or delete Traefik's pod there, which writes its host ports anew"
+        cure = "Turn on your CNI's support for host ports" if job.k3s.own_cni else ours
         raise Failure(f"Traefik runs, but after {_ANSWER_SECONDS} s {seen}. {cure}.")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import BalanceJob
+from k3mesh.phases.lock import locked_fleet
 from k3mesh.phases.report import Failure, HostFailure, Outcome, progress, wait_for
 from k3mesh.phases.roster import Entry, Roster, read_roster
 from k3mesh.phases.session import node_sources
@@ -18,7 +19,7 @@ _ELECTION_SECONDS = 60
 
 
 def run(job: BalanceJob) -> Outcome:
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access) as fleet:
         configure(fleet, job, read_roster(fleet))
     return Outcome()
 

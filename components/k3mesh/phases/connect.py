@@ -3,6 +3,7 @@
 from k3mesh.phases import keys, tunnels
 from k3mesh.phases.fleet import LONG_SECONDS, Fleet
 from k3mesh.phases.jobs import MeshJob
+from k3mesh.phases.lock import locked_fleet
 from k3mesh.phases.login_keys import settle_login_key
 from k3mesh.phases.report import Failure, Outcome, progress
 from k3mesh.phases.roster import Entry, Roster, read_roster
@@ -12,7 +13,7 @@ from k3mesh.plan.mesh import MeshPlan
 
 def run(job: MeshJob) -> Outcome:
     mesh = job.mesh.with_addresses(job.access.resolved)
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access) as fleet:
         before = read_roster(fleet)
         _refuse_reused_addresses(mesh, before)
         notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))

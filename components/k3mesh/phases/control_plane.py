@@ -8,7 +8,7 @@ from k3mesh.phases.installer import Installer, observe
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube
 from k3mesh.phases.membership import Survey, refuse_split
-from k3mesh.phases.observed import Observed
+from k3mesh.phases.observed import EtcdMember, Observed
 from k3mesh.phases.report import Failure, progress, wait_for
 from k3mesh.phases.roster import Roster
 from k3mesh.render.k3s import UNITS
@@ -16,6 +16,8 @@ from k3mesh.render.k3s import UNITS
 # Longer than an etcd election, during which every server looks unready.
 _SETTLE_SECONDS = 30
 _REMOVAL_SECONDS = 90
+# k3s drops a learner that has made no progress for five minutes.
+_STALLED_SECONDS = 360
 
 
 class ControlPlane:
@@ -65,33 +67,54 @@ class ControlPlane:
         return set_aside(self.fleet, self._roster, name) if worth_it else nullcontext()
 
     def remove(self, survey: Survey, name: str) -> None:
-        """The caller has checked the quorum. A live member leaves before it stops, or two would become none."""
+        """The caller has checked the quorum. A voter leaves before it stops, or two would become none."""
         kube = self.kube(survey, avoiding=name)
-        if member := survey.members.get(name):
+        if name not in survey.voters:
+            # A k3s that is still trying to join would add itself again.
+            self._stop(survey, name)
+            survey = self.survey()
+        if (member := survey.members.get(name)) and member.name:
             progress(name, "leaving etcd")
-            # k3s removes a member only through a Node that names it, and its kubelet may never have made one.
-            marks = {"node-name": member.name, "node-address": member.address, "remove": "true"}
-            metadata = {
-                "name": name,
-                "labels": {"node-role.kubernetes.io/etcd": "true"},
-                "annotations": {f"etcd.k3s.cattle.io/{key}": value for key, value in marks.items()},
-            }
-            if kube.request("POST", "/api/v1/nodes", {"metadata": metadata}, expect=[409])[0] == 409:
-                kube.patch_node(name, {"metadata": metadata})
-            self._await_removal(kube, name)
-        if name in survey.seen:
-            self.fleet.call(name, "k3s.stop", unit=UNITS["server"], for_good=True)
+            _ask_for_removal(kube, name, member)
+            self._await_removal(kube, name, _REMOVAL_SECONDS)
+        elif member:
+            # It has no name for a Node to give, and a Node without one could never be deleted.
+            progress(name, "never started: waiting up to five minutes for k3s to drop it from etcd")
+            self._await_removal(kube, name, _STALLED_SECONDS)
+        self._stop(survey, name)
+        _release_nameless(kube, name)
         kube.delete_node(name)
 
-    def _await_removal(self, kube: Kube, name: str) -> None:
+    def _stop(self, survey: Survey, name: str) -> None:
+        if name in survey.seen:
+            self.fleet.call(name, "k3s.stop", unit=UNITS["server"], for_good=True)
+
+    def _await_removal(self, kube: Kube, name: str, seconds: int) -> None:
         def still_listed() -> str | None:
             seen = observe(self.fleet, kube.servers[0], "server")
             if seen.members is None:
                 return f"{kube.servers[0]} is not ready"
             return "etcd still lists it" if self._addresses[name] in (m.address for m in seen.members) else None
 
-        if seen := wait_for(still_listed, _REMOVAL_SECONDS):
-            raise Failure(
-                f"{name} was removed through its Node, but after {_REMOVAL_SECONDS} s {seen}. "
-                "A member that never started is dropped by k3s within five minutes. Run pulumi up again."
-            )
+        if seen := wait_for(still_listed, seconds):
+            raise Failure(f"{name} is being removed, but after {seconds} s {seen}. Run pulumi up again.")
+
+
+def _ask_for_removal(kube: Kube, name: str, member: EtcdMember) -> None:
+    """k3s removes a member only through a Node that names it, and its kubelet may never have made one."""
+    marks = {"node-name": member.name, "node-address": member.address, "remove": "true"}
+    metadata = {
+        "name": name,
+        "labels": {"node-role.kubernetes.io/etcd": "true"},
+        "annotations": {f"etcd.k3s.cattle.io/{key}": value for key, value in marks.items()},
+    }
+    if kube.request("POST", "/api/v1/nodes", {"metadata": metadata}, expect=[409])[0] == 409:
+        kube.patch_node(name, {"metadata": metadata})
+
+
+def _release_nameless(kube: Kube, name: str) -> None:
+    """An older k3mesh made such a Node for a member that never started. k3s never takes its finalizer off."""
+    metadata = (kube.node(name) or {}).get("metadata", {})
+    if metadata.get("annotations", {}).get("etcd.k3s.cattle.io/node-name") == "":
+        kube.request("DELETE", f"/api/v1/nodes/{name}", expect=[404])
+        kube.patch_node(name, {"metadata": {"finalizers": None}})

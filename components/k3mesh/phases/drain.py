@@ -1,11 +1,15 @@
 """Move the pods off a node, within their disruption budgets and a deadline."""
 
-from k3mesh.phases.kube import Kube, Object, message
+import time
+
+from k3mesh.phases.kube import Kube, Object, is_ready, message
 from k3mesh.phases.report import HostFailure, progress, wait_for
 from k3mesh.spec.problems import abridge
 
 # Tells our cordon from one that a person set, which is never lifted.
 CORDONED = "k3mesh.io/cordoned"
+# A kubelet that is only restarting, or whose tunnel is, answers sooner.
+_SILENT_SECONDS = 30
 
 
 def cordon(kube: Kube, name: str) -> None:
@@ -39,10 +43,26 @@ def _evict(kube: Kube, pod: Object) -> str:
     return f"the pod {namespace}/{name} is still terminating"
 
 
-def drain(kube: Kube, name: str, seconds: int) -> None:
+def drain(kube: Kube, name: str, seconds: int, *, host_answers: bool) -> None:
+    """Containers outlive their kubelet, so budgets hold unless the host is dead too."""
+    silent_since: float | None = None
+
+    def has_no_kubelet() -> bool:
+        nonlocal silent_since
+        if not kube.kubelet_silence(name):
+            silent_since = None
+            return False
+        silent_since = time.monotonic() if silent_since is None else silent_since
+        return not is_ready(kube.node(name)) or time.monotonic() - silent_since >= min(_SILENT_SECONDS, seconds / 2)
+
     def pods_left() -> str | None:
-        pods = kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")
-        return abridge([_evict(kube, pod) for pod in pods if _must_move(pod)]) or None
+        pods = list(filter(_must_move, kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")))
+        left = [_evict(kube, pod) for pod in pods]
+        # Only a kubelet confirms that a pod has ended.
+        evicted = all("deletionTimestamp" in pod["metadata"] for pod in pods)
+        if not pods or ((evicted or not host_answers) and has_no_kubelet()):
+            return None
+        return abridge(left)
 
     progress(name, "draining")
     cordon(kube, name)

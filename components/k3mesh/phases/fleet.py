@@ -1,30 +1,24 @@
 """All the hosts of a phase: call verbs on one or on many, and get errors that name the host and the cure."""
 
 import os
-import tempfile
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from k3mesh.phases.jobs import Access
 from k3mesh.phases.report import Failure, HostFailure
-from k3mesh.phases.session import Fault, Session, SessionError
+from k3mesh.phases.session import Fault, SessionError
 from k3mesh.phases.ssh import Ssh
 from k3mesh.phases.trace import traced
+from k3mesh.phases.transport import Connection, Transport
 from k3mesh.plan.mesh import Login
 
 T = TypeVar("T")
 _AT_ONCE = 24
 # A session takes three files, and macOS allows a process 256.
 _KEPT_OPEN = min(128, os.sysconf("SC_OPEN_MAX") // 8)
-# sshd starts to drop connections when ten are logging in.
-_THROUGH_JUMP_AT_ONCE = 6
-_LOGIN_TRIES = 3
 LONG_SECONDS = 2400
 
 
@@ -60,60 +54,62 @@ def _explain(name: str, login: Login, error: SessionError) -> str:
 
 
 class Fleet:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, transport: Transport | None = None) -> None:
         self.access = access
         self.logins = dict(access.logins)
-        self._folder = tempfile.TemporaryDirectory(prefix="k3mesh-")
-        self._ssh: dict[str, Ssh] = {}
-        self._sessions: dict[str, Session] = {}
+        self._transport = transport or Transport(access.keyring)
+        self._sessions: dict[str, Connection] = {}
         # Remembered, so that a dead host costs one timeout and not one a call.
         self._unreachable: dict[str, Unreachable] = {}
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
-        self._jumps = threading.Semaphore(_THROUGH_JUMP_AT_ONCE)
-        self._closed = False
+        self._stopped: str | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed = True
+        self.stop("Interrupted.")
         for session in list(self._sessions.values()):
-            session.hang_up()
-        self._folder.cleanup()
+            session.close()
+        self._transport.close()
+
+    def stop(self, why: str) -> None:
+        """Every later call fails with these words."""
+        self._stopped = why
 
     def meet(self, name: str, login: Login) -> None:
         """Use this login from now on, and give the host a fresh chance."""
         with self._locks[name]:
             self.logins[name] = login
+            self.leave(name)
+
+    def leave(self, name: str) -> None:
+        """Close its session. The next call logs in anew, even if the last one failed."""
+        with self._locks[name]:
             self._unreachable.pop(name, None)
-            self._ssh.pop(name, None)
             if session := self._sessions.pop(name, None):
                 session.close()
 
     def ssh(self, name: str) -> Ssh:
-        if name not in self._ssh:
-            login = self.logins[name]
-            self._ssh[name] = Ssh(Path(self._folder.name, name), login, self.access.keyring.keys_for(login))
-        return self._ssh[name]
+        return self._transport.ssh(name, self.logins[name])
 
     def key_opens(self, name: str, key: str) -> bool:
-        ssh = Ssh(Path(self._folder.name, f"{name}_proof"), self.logins[name], [key])
         try:
-            self._log_in(name, ssh.attempts(only_our_keys=True)).close()
+            self._transport.open(name, self.logins[name], only_key=key).close()
         except SessionError:
             return False
         return True
 
     def call(self, name: str, verb: str, /, *, within: float = 180, **arguments: Any) -> Any:
         with self._locks[name], traced(verb, name):
-            if self._closed:
-                raise Failure("Interrupted.")
+            if self._stopped:
+                raise Failure(self._stopped)
             if name in self._unreachable:
                 raise self._unreachable[name]
             try:
                 if name not in self._sessions:
-                    self._sessions[name] = self._log_in(name, self.ssh(name).attempts())
-                reply = self._sessions[name].exchange({"verb": verb, "args": arguments}, within)
+                    self._sessions[name] = self._transport.open(name, self.logins[name])
+                reply = self._sessions[name].exchange({"verb": verb, "args": arguments, "seconds": within}, within)
             except SessionError as error:
                 self._sessions.pop(name, None)
                 self._unreachable[name] = Unreachable(name, self.logins[name], error)
@@ -122,19 +118,8 @@ class Fleet:
             raise HostFailure(name, reply["error"])
         return reply["result"]
 
-    def _log_in(self, name: str, attempts: list[list[str]]) -> Session:
-        tries = _LOGIN_TRIES
-        while True:
-            try:
-                with self._jumps if self.logins[name].jump else nullcontext():
-                    return Session(attempts[0])
-            except SessionError as error:
-                if error.fault is Fault.LOGIN and attempts[1:]:
-                    attempts = attempts[1:]
-                elif error.fault is Fault.DROPPED and (tries := tries - 1):
-                    time.sleep(1)
-                else:
-                    raise
+    def answers(self, name: str) -> bool:
+        return bool(self.attempt([name], lambda name: self.call(name, "facts.clock"))[0])
 
     def attempt(self, names: Iterable[str], work: Callable[[str], T]) -> tuple[dict[str, T], dict[str, Failure]]:
         """Do `work` for each host, in parallel, and return the results and the failures."""

@@ -1,10 +1,10 @@
 """Once ever: found the cluster, or adopt the one that an interrupted run founded. The only writer of cluster-init."""
 
 from k3mesh.phases.control_plane import ControlPlane
-from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.installer import observe
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube
+from k3mesh.phases.lock import locked_fleet
 from k3mesh.phases.membership import founder
 from k3mesh.phases.report import HostFailure, Outcome, progress
 from k3mesh.phases.roster import read_roster
@@ -15,7 +15,7 @@ class Founded(Outcome):
 
 
 def run(job: K3sJob) -> Founded:
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access) as fleet:
         servers = ControlPlane(fleet, job, read_roster(fleet))
         survey, installer = servers.glance(), servers.installer
         name, is_new = founder(survey)

@@ -4,10 +4,11 @@ import base64
 import gzip
 import json
 from dataclasses import dataclass
+from functools import cached_property
 
 from k3mesh.phases.jobs import AccessJob
 from k3mesh.phases.kube import Kube, Object
-from k3mesh.plan.charts import Chart
+from k3mesh.plan.charts import HOME, Chart
 
 
 class ChartJob(AccessJob):
@@ -31,13 +32,44 @@ class Release:
         return str(self.secret["metadata"]["labels"]["status"])
 
     @property
+    def path(self) -> str:
+        return f"/api/v1/namespaces/{self.secret['metadata']['namespace']}/secrets/{self.name}"
+
+    @cached_property
+    def _record(self) -> Object:
+        packed = base64.b64decode(base64.b64decode(self.secret["data"].get("release", "")))
+        return dict(json.loads(gzip.decompress(packed))) if packed else {}
+
+    @property
     def description(self) -> str:
         """Of a failed revision, this is Helm's error."""
-        packed = base64.b64decode(base64.b64decode(self.secret["data"].get("release", "")))
-        return str(json.loads(gzip.decompress(packed))["info"].get("description", "")) if packed else ""
+        return str(self._record.get("info", {}).get("description", ""))
+
+    @property
+    def values(self) -> Object:
+        """Those that it was given, without the chart's own."""
+        return self._record.get("config") or {}
+
+    @property
+    def chart_version(self) -> str:
+        return str(self._record.get("chart", {}).get("metadata", {}).get("version", ""))
+
+
+def releases(kube: Kube, name: str, namespace: str) -> list[Release]:
+    """The newest first, without those that were superseded."""
+    selector = f"owner%3Dhelm,name%3D{name},status!%3Dsuperseded"
+    secrets = kube.items(f"/api/v1/namespaces/{namespace}/secrets?labelSelector={selector}")
+    return list(map(Release, sorted(secrets, key=lambda secret: -int(secret["metadata"]["labels"]["version"]))))
 
 
 def latest_release(kube: Kube, chart: Chart) -> Release | None:
-    selector = f"owner%3Dhelm,name%3D{chart.name},status!%3Dsuperseded"
-    secrets = kube.items(f"/api/v1/namespaces/{chart.namespace}/secrets?labelSelector={selector}")
-    return Release(max(secrets, key=lambda secret: int(secret["metadata"]["labels"]["version"]))) if secrets else None
+    return next(iter(releases(kube, chart.name, chart.namespace)), None)
+
+
+def job_path(chart: str) -> str:
+    return f"/apis/batch/v1/namespaces/{HOME}/jobs/helm-install-{chart}"
+
+
+def conditions(job: Object | None) -> set[str]:
+    listed = (job or {}).get("status", {}).get("conditions", [])
+    return {entry["type"] for entry in listed if entry["status"] == "True"}

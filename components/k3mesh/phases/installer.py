@@ -79,7 +79,8 @@ class Installer:
         with until_pods_are_back(kube, name):
             self.restart(name, kube, force=True)
 
-    def await_healthy(self, name: str, kube: Kube) -> None:
+    def await_healthy(self, name: str, kube: Kube, boot_id: str | None = None) -> None:
+        """A Node stays Ready for a while after its host is gone, so after a reboot it must name the new `boot_id`."""
         node = self.plan.nodes[name]
         crashes_before = observe(self.fleet, name, node.role).crashes
 
@@ -92,7 +93,11 @@ class Installer:
             voters = [member.address for member in seen.members or () if not member.is_learner]
             if node.role == "server" and node.mesh_address not in voters:
                 return "it has not become an etcd voter"
-            return kube.kubelet_silence(name) if is_up(kube.node(name), self.plan.own_cni) else "its Node is not Ready"
+            if not (registered := kube.node(name)) or not is_up(registered, self.plan.own_cni):
+                return "its Node is not Ready"
+            if boot_id and registered["status"]["nodeInfo"]["bootID"] != boot_id:
+                return "its kubelet has not reported since the reboot"
+            return kube.kubelet_silence(name)
 
         if seen := wait_for(obstacle, _HEALTHY_SECONDS):
             raise self._failure(name, f"after {_HEALTHY_SECONDS} s {seen}")
@@ -101,6 +106,8 @@ class Installer:
 
     def _failure(self, name: str, what: str) -> HostFailure:
         journal = self.fleet.call(name, "services.journal", unit=UNITS[self.plan.nodes[name].role])
+        if full := self.fleet.call(name, "disks.complaints"):
+            return HostFailure(name, f"{what}, so no further node was touched: {full[0]}")
         return HostFailure(
             name,
             f"{what}, so no further node was touched. If an edit caused this, revert it and run pulumi up. "

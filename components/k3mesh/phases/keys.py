@@ -1,6 +1,9 @@
 """SSH keys: made, derived and read."""
 
+import base64
+import hashlib
 import hmac
+import re
 from typing import Any
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -39,3 +42,15 @@ def one_use_host_key(seed: str, node: str) -> str:
     secret = int.from_bytes(hmac.digest(seed.encode(), node.encode(), "sha256")[:31]) + 1
     key = ec.derive_private_key(secret, ec.SECP256R1())
     return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
+
+
+def is_fingerprint(pin: str) -> bool:
+    return bool(re.fullmatch(r"ssh-rsa SHA256:[A-Za-z0-9+/]{43}", pin))
+
+
+def short_pin(host_key: str) -> str:
+    """An RSA key's fingerprint. Other keys are short as they are."""
+    kind, _, key = host_key.partition(" ")
+    if kind != "ssh-rsa" or is_fingerprint(host_key):
+        return host_key
+    return f"{kind} SHA256:{base64.b64encode(hashlib.sha256(base64.b64decode(key)).digest()).decode().rstrip('=')}"

@@ -9,6 +9,8 @@ from k3mesh.phases.report import Failure, wait_for
 Object = dict[str, Any]
 # Longer than an etcd election.
 _PATIENCE_SECONDS = 60
+# After a restore, k3s's controller starts only when the old leader's lease of 45 s has run out.
+_FINALIZER_SECONDS = 180
 
 
 class Kube:
@@ -24,14 +26,15 @@ class Kube:
 
         def unanswered() -> str | None:
             silence = []
-            for server in list(self.servers):
+            for server in self.servers:
                 try:
                     status, answer = self._fleet.call(server, "api.request", method=method, path=path, body=body)
                 except Failure as failure:
                     status, answer = 0, failure
                 if 0 < status < 500 or status in expect:
                     answers.append((status, answer))
-                    self.servers.sort(key=lambda other: other != server)
+                    # A new list: one that is being sorted looks empty to other threads.
+                    self.servers = sorted(self.servers, key=lambda other: other != server)
                     return None
                 silence.append(f"{server}: {message(answer)}")
             return "; ".join(silence) or "there is no server to ask"
@@ -66,7 +69,7 @@ class Kube:
 
     def delete_node(self, name: str) -> None:
         self.request("DELETE", f"/api/v1/nodes/{name}", expect=[404])
-        if seen := wait_for(lambda: "it is still there" if self.node(name) else None, _PATIENCE_SECONDS):
+        if seen := wait_for(lambda: "it is still there" if self.node(name) else None, _FINALIZER_SECONDS):
             raise Failure(
                 f"The Node {name} was deleted, but {seen}. Check its finalizers: kubectl describe node {name}"
             )

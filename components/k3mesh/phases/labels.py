@@ -3,9 +3,9 @@
 import json
 
 from k3mesh.phases.drain import CORDONED
-from k3mesh.phases.fleet import Fleet
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.kube import Kube, Object
+from k3mesh.phases.lock import locked_fleet
 from k3mesh.phases.report import Failure, Outcome, progress, wait_for
 from k3mesh.plan.ingress import LABEL
 from k3mesh.plan.k3s import K3sNode, K3sPlan
@@ -16,7 +16,7 @@ _CONFLICT_SECONDS = 30
 
 
 def run(job: K3sJob) -> Outcome:
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access) as fleet:
         reconcile(Kube(fleet, job.online("server")), job.k3s)
     return Outcome()
 

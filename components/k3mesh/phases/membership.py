@@ -1,10 +1,12 @@
 """Who is next and whether that is safe: pure functions of what the servers were seen to be."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from k3mesh.phases.observed import EtcdMember, Observed
 from k3mesh.phases.report import Failure
+from k3mesh.plan.upgrades import downgrade_fault, upgrade_fault
 from k3mesh.spec.kubernetes_values import Version
 
 RESTORE = "See k3mesh restore --help."
@@ -59,6 +61,15 @@ class Survey:
     def up_without(self, server: str) -> int:
         return sum(name != server and name not in self.down for name in self.voters)
 
+    def without(self, server: str) -> "Survey":
+        """As it would be once that one has left etcd."""
+
+        def after(seen: Observed) -> Observed:
+            members = seen.members and tuple(one for one in seen.members if one.address != self.addresses[server])
+            return seen.model_copy(update={"members": members})
+
+        return replace(self, seen={name: after(seen) for name, seen in self.seen.items() if name != server})
+
 
 def quorum(voters: int) -> int:
     return voters // 2 + 1
@@ -96,6 +107,13 @@ def refuse_unsafe_removal(survey: Survey, server: str) -> None:
         raise _quorum_at_risk(survey, f"Removing {server}")
 
 
+def refuse_unsafe_removals(survey: Survey, servers: Sequence[str]) -> None:
+    """Each with those before it gone."""
+    for server in servers:
+        refuse_unsafe_removal(survey, server)
+        survey = survey.without(server)
+
+
 def _quorum_at_risk(survey: Survey, change: str) -> Failure:
     return Failure(
         f"{change} would cost etcd its quorum: of {len(survey.voters)} servers, {', '.join(survey.down) or 'none'} "
@@ -128,18 +146,10 @@ def proven_versions(survey: Survey) -> set[Version]:
     return {Version.parse(version) for version in versions if version}
 
 
-def refuse_bad_upgrade(survey: Survey, version: str) -> None:
+def refuse_bad_upgrade(survey: Survey, version: str, *, may_go_back: bool = False) -> None:
     wanted, proven = Version.parse(version), proven_versions(survey)
-    if proven and wanted[:2] < max(proven)[:2]:
-        raise Failure(
-            f"version: {wanted} is a downgrade from {max(proven)}, and Kubernetes cannot go back a minor version. "
-            "Nothing was restarted. Restore the version."
-        )
-    if proven and wanted[:2] > (min(proven).major, min(proven).minor + 1):
-        raise Failure(
-            f"version: {wanted} would skip a minor version from {min(proven)}. Nothing was restarted. "
-            f"Upgrade to v{min(proven).major}.{min(proven).minor + 1} first."
-        )
+    if fault := (None if may_go_back else downgrade_fault(proven, wanted)) or upgrade_fault(proven, wanted):
+        raise Failure(f"version: {fault} Nothing was restarted.")
 
 
 def next_step(survey: Survey) -> Step | None:

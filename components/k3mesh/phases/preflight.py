@@ -21,6 +21,8 @@ from k3mesh.spec.problems import abridge
 
 _KEYS_REMEMBERED = 3
 _FIRST_BOOT_SECONDS = 300
+# Linux takes 128 KiB in one environment variable.
+_MOST_BYTES = 126_000
 
 
 class Enrolment(Outcome):
@@ -33,6 +35,17 @@ class Enrolment(Outcome):
     def pinned(self, name: str, login: Login) -> Login:
         identity, key = self.pins.get(name, (None, None))
         return login if login.host_key or identity != login.identity else login.model_copy(update={"host_key": key})
+
+    def fitted(self) -> "Enrolment":
+        """Small enough to come back. A larger output would keep this phase from ever starting again."""
+        if len(self.to_json()) <= _MOST_BYTES:
+            return self
+        pins = {name: (identity, keys.short_pin(key)) for name, (identity, key) in self.pins.items()}
+        if len((short := self.model_copy(update={"pins": pins})).to_json()) > _MOST_BYTES:
+            raise Failure(
+                "No host was changed. There is too much to remember of them: shorten their names, or give addresses."
+            )
+        return short
 
     def access(self, keyring: Keyring, mesh: MeshPlan) -> Access:
         former = tuple(key for key in self.supplied_keys if key != keyring.supplied_key)
@@ -47,7 +60,8 @@ class Enrolment(Outcome):
 
 def run(job: PreflightJob) -> Enrolment:
     mesh = job.mesh
-    memory = Enrolment.model_validate_json(os.environ.get("PULUMI_COMMAND_STDOUT") or "{}")
+    # Taken out, since it holds private keys and every ssh would inherit it.
+    memory = Enrolment.model_validate_json(os.environ.pop("PULUMI_COMMAND_STDOUT", "") or "{}")
     with Fleet(memory.access(job.keyring, mesh)) as fleet:
         roster = read_roster(fleet, best_effort=True)
         # A host that was taken out of the plan and put back before it was retired still has its key.
@@ -70,7 +84,7 @@ def run(job: PreflightJob) -> Enrolment:
         supplied_keys=tuple(supplied)[:_KEYS_REMEMBERED],
         contacts=contacts,
         warnings=(warning,) if userspace else (),
-    )
+    ).fitted()
 
 
 def examine(
@@ -166,7 +180,7 @@ def _displaced(fleet: Fleet, mesh: MeshPlan, roster: Roster, facts: dict[str, di
         for name, entry in roster.entries.items()
         if name in facts
         and mesh.keeps_roster(entry.member)
-        and entry.member.login.host_key != fleet.logins[name].host_key
+        and keys.short_pin(entry.member.login.host_key or "") != keys.short_pin(fleet.logins[name].host_key or "")
     }
     with Fleet(Access(keyring=fleet.access.keyring, logins=before)) as predecessors:
         boots, _ = predecessors.attempt(before, lambda name: predecessors.call(name, "facts.boot_id"))

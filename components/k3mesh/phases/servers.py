@@ -2,8 +2,9 @@
 
 from k3mesh.phases import membership
 from k3mesh.phases.control_plane import ControlPlane
-from k3mesh.phases.fleet import LONG_SECONDS, Fleet
+from k3mesh.phases.fleet import LONG_SECONDS
 from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.lock import locked_fleet
 from k3mesh.phases.membership import Action, Step, Survey
 from k3mesh.phases.report import Failure, Outcome, progress, wait_for
 from k3mesh.phases.roster import read_roster
@@ -14,7 +15,7 @@ _QUORUM_SECONDS = 90
 
 
 def run(job: K3sJob) -> Outcome:
-    with Fleet(job.access) as fleet:
+    with locked_fleet(job.access) as fleet:
         return Outcome(notes=tuple(converge(ControlPlane(fleet, job, read_roster(fleet)))))
 
 
@@ -26,7 +27,10 @@ def converge(servers: ControlPlane) -> list[str]:
     # Every download is verified before the first restart.
     fleet.each(installer.online("server"), installer.stage)
     if survey.ready and Version.parse(version) not in membership.proven_versions(survey):
-        snapshot = fleet.call(survey.ready[0], "snapshots.save", within=LONG_SECONDS, name="before-upgrade")
+        # Only on the disk, so that a broken bucket blocks no upgrade.
+        snapshot = fleet.call(
+            survey.ready[0], "snapshots.save", within=LONG_SECONDS, name="before-upgrade", upload=False
+        )
         notes.append(f"Before the change to {version}, {survey.ready[0]} saved the snapshot {snapshot['name']}.")
     taken: list[Step] = []
     while step := membership.next_step(survey):

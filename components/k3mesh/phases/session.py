@@ -97,6 +97,7 @@ class Session:
         deadline = threading.Timer(seconds, self._process.kill)
         deadline.daemon = True
         deadline.start()
+        self._reading = True
         try:
             with suppress(BrokenPipeError):
                 self._to_host.write(json.dumps(request) + "\n")
@@ -106,12 +107,13 @@ class Session:
                     return cast(dict[str, Any], json.loads(line.removeprefix(REPLY)))
             raise self._why_it_ended(seconds)
         finally:
+            self._reading = False
             deadline.cancel()
 
     def _why_it_ended(self, seconds: float) -> SessionError:
         status = self._process.wait()
         self._stderr.seek(0)
-        said = self._stderr.read()
+        said, self._reading = self._stderr.read(), False
         self.close()
         by_words = (fault for words, fault in _FAULT_BY_WORDS.items() if words in said)
         last_lines = " ".join(said.strip().splitlines()[-2:])
@@ -120,13 +122,12 @@ class Session:
             f"no answer in {seconds:.0f} s" if status < 0 else last_lines or f"exit status {status}",
         )
 
-    def hang_up(self) -> None:
+    def close(self) -> None:
         """The host finishes the verb that it is in, and then finds its stdin closed."""
         self._process.terminate()
-
-    def close(self) -> None:
-        self.hang_up()
         self._process.wait()
-        for stream in (self._to_host, self._from_host, self._stderr):
-            with suppress(OSError):
-                stream.close()
+        # A thread that is still reading closes them when it sees the end.
+        if not self._reading:
+            for stream in (self._to_host, self._from_host, self._stderr):
+                with suppress(OSError):
+                    stream.close()

@@ -3,9 +3,9 @@
 import socket
 import subprocess
 from collections.abc import Sequence
-from pathlib import Path
 
-from k3mesh.phases.keys import as_file
+from k3mesh.phases.key_agent import KeyAgent
+from k3mesh.phases.keys import is_fingerprint
 from k3mesh.plan.mesh import Login
 
 _ALIAS = "k3mesh-host"
@@ -21,20 +21,28 @@ _FOR_TARGET = (
 )
 
 
-class Ssh:
-    """Command lines for one host. `folder` is private, and holds its keys for as long as they are needed."""
+def _by_fingerprint(pin: str | None) -> tuple[str, ...]:
+    """The key that the host offers is known if it has this fingerprint."""
+    if not pin or not is_fingerprint(pin):
+        return ()
+    vouch = f"""/bin/sh -c 'test "$0" != "$1" || echo {_ALIAS} "$2" "$3"' %f {pin.split()[1]} %t %K"""
+    return f"KnownHostsCommand={vouch}", "HostKeyAlgorithms=rsa-sha2-512,rsa-sha2-256"
 
-    def __init__(self, folder: Path, login: Login, keys: Sequence[str]) -> None:
-        folder.mkdir(exist_ok=True)
-        self._login = login
-        self._known_hosts = folder / "known_hosts"
-        self._known_hosts.write_text(f"{_ALIAS} {login.host_key}\n" if login.host_key else "")
-        self._key_files = [folder / f"key-{index}" for index in range(len(keys))]
-        for file, key in zip(self._key_files, keys, strict=True):
-            file.touch(mode=0o600)
-            file.write_text(as_file(key))
-        jump_keys = "".join(f'  IdentityFile "{file}"\n' for file in (*self._key_files, *_DEFAULT_KEYS) if keys)
-        self._config = folder / "config"
+
+class Ssh:
+    """Command lines for one host. Its files go in the agent's folder, under `name`."""
+
+    def __init__(self, agent: KeyAgent, name: str, login: Login, keys: Sequence[str]) -> None:
+        self._folder = agent.folder / f"host_{name}"
+        self._folder.mkdir(exist_ok=True)
+        self._login, self._agent = login, agent
+        self._known_hosts = self._folder / "known_hosts"
+        whole_key = login.host_key and not is_fingerprint(login.host_key)
+        self._known_hosts.write_text(f"{_ALIAS} {login.host_key}\n" if whole_key else "")
+        self._key_files = [agent.hold(key) for key in keys]
+        identities = "".join(f'  IdentityFile "{file}"\n' for file in (*self._key_files, *_DEFAULT_KEYS))
+        jump_keys = f'  IdentityAgent "{agent.joint_socket}"\n{identities}' if keys else ""
+        self._config = self._folder / "config"
         self._config.write_text(
             f"{_BEFORE_THEIRS}{_THEIRS}Host {login.address}\n  User root\n"
             f"Host * !{login.address}\n  StrictHostKeyChecking accept-new\n{jump_keys}"
@@ -49,8 +57,9 @@ class Ssh:
         """First with the stack's keys alone, since a full agent would use up the server's tries; then with theirs."""
         checking = "yes" if self._login.host_key else "accept-new"
         options = (*_FOR_TARGET, f'UserKnownHostsFile="{self._known_hosts}"', f"StrictHostKeyChecking={checking}")
-        plain = ["ssh", *(f"-o{option}" for option in options)]
-        ours = [*plain, "-oIdentitiesOnly=yes", *(f"-i{file}" for file in self._key_files)]
+        plain = ["ssh", *(f"-o{option}" for option in (*_by_fingerprint(self._login.host_key), *options))]
+        identities = (f"-i{file}" for file in self._key_files)
+        ours = [*plain, "-oIdentitiesOnly=yes", f'-oIdentityAgent="{self._agent.socket}"', *identities]
         commands = [ours] if self._key_files else []
         if not commands or not (only_our_keys or self._login.provisioned):
             commands.append(plain)

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 
 from k3mesh.node.system import tail
+from k3mesh.phases.helm import Release, job_path
+from k3mesh.phases.helm_watch import ReleaseFailed, ReleaseWatch
 from k3mesh.phases.kube import Kube, Object, is_ready
-from k3mesh.phases.report import progress, wait_for
+from k3mesh.phases.report import Failure, progress, wait_for
+from k3mesh.plan.charts import HOME
 from k3mesh.plan.ingress import LABEL
 from k3mesh.render.packaged import REVISION
 
@@ -12,6 +15,26 @@ _PODS = "/api/v1/namespaces/kube-system/pods"
 _TRAEFIK_PODS = f"{_PODS}?labelSelector=app.kubernetes.io/name%3Dtraefik"
 # A little longer than the chart gives a pod to end.
 _ENDING_SECONDS = 70
+_RELEASE_SECONDS = 300
+
+
+def await_release(kube: Kube, revision: str) -> None:
+    def is_wanted(release: Release) -> bool:
+        return bool(release.values.get("deployment", {}).get("podAnnotations", {}).get(REVISION) == revision)
+
+    watch = ReleaseWatch(kube, "traefik", HOME, is_wanted)
+    try:
+        seen = wait_for(lambda: watch.obstacle(kube.get(job_path("traefik"))), _RELEASE_SECONDS)
+    except ReleaseFailed as failed:
+        raise Failure(
+            "Helm could not apply Traefik's settings. Nothing was uninstalled. Correct ingress.values, or revert the "
+            f"edit, and run pulumi up. Helm said: {failed.release.description}"
+        ) from None
+    if seen:
+        raise Failure(
+            f"Traefik's settings are not applied after {_RELEASE_SECONDS} s: {seen}. Correct ingress.values. If its "
+            f"HelmChartConfig was changed by hand or by a restore, run pulumi up --refresh. {install_log(kube)}"
+        )
 
 
 def lagging(kube: Kube, nodes: Iterable[str], revision: str) -> dict[str, str]:

@@ -153,6 +153,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         release_mirror=spec.release_mirror,
         mtu=spec.network.mtu,
         endpoint=endpoint,
+        discard_volumes=spec.discard_volumes,
         nodes={
             node.name: plan_node(
                 spec,

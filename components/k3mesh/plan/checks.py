@@ -92,6 +92,9 @@ def _role_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
                 f"{name} is not a node; if it was removed, drop it here too. {suggest(name, known)}",
                 about_absence=True,
             )
+    for name in (name for name in spec.discard_volumes if name in known):
+        text = f"{name} is a node of the cluster. List a node only in the edit that removes it, so drop it here."
+        yield Problem("discardVolumes", text)
 
 
 def duplicates(nodes: list[Node]) -> Iterator[Problem]:

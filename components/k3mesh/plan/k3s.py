@@ -6,8 +6,9 @@ from k3mesh.plan.endpoint import Endpoint
 from k3mesh.plan.flags import MUST_MATCH, Flags, listed, merged
 from k3mesh.plan.mesh import INTERFACE
 from k3mesh.plan.nodes import Node
-from k3mesh.plan.record import Record
+from k3mesh.plan.record import Record, digest
 from k3mesh.spec import ClusterSpec, Registries
+from k3mesh.spec.kubernetes_values import Version
 
 API_PORT = 6443
 AUTHENTICATION_CONFIG = "/etc/rancher/k3s/k3mesh-authentication.yaml"
@@ -44,6 +45,7 @@ class K3sPlan(Record):
     """Settings, by key path, that cannot change after founding."""
     max_unavailable: int = 1
     drain_timeout: int = 300
+    discard_volumes: tuple[str, ...] = ()
     reconcile: int = 0
     own_cni: bool = False
     registries: Registries | None = None
@@ -89,7 +91,7 @@ class K3sPlan(Record):
             for name, node in self.nodes.items()
             if node.role in roles
         }
-        return self.model_copy(update={"nodes": nodes, "drain_timeout": 300})
+        return self.model_copy(update={"nodes": nodes, "drain_timeout": 300, "discard_volumes": ()})
 
 
 def plan_node(
@@ -103,7 +105,7 @@ def plan_node(
 ) -> K3sNode:
     ours: Flags = {"node-name": node.name, "node-ip": [mesh_address], "flannel-iface": INTERFACE}
     if node.role == "server":
-        ours |= _server_flags(spec, mesh_address, endpoint)
+        ours |= _server_flags(spec, mesh_address, endpoint) | _bucket_retention(spec, node.name)
     labels, taints = node.pool.labels | (node.detail("labels") or {}), node.taints
     if is_ipv6_only(node):
         # Only a taint steers the Helm controller's jobs, and a harder one would push the user's own pods off.
@@ -147,6 +149,21 @@ def _server_flags(spec: ClusterSpec, mesh_address: str, endpoint: Endpoint) -> F
             flags["etcd-s3-endpoint"] = s3.endpoint.split("://")[-1].rstrip("/")
         if s3.endpoint and s3.endpoint.startswith("http://"):
             flags["etcd-s3-insecure"] = True
+    return flags
+
+
+def _bucket_retention(spec: ClusterSpec, server: str) -> Flags:
+    """k3s prunes all objects whose names start alike together, so each server of each cluster gets a start of its own.
+
+    Unlike a multiplied retention, that restarts nobody when a server is added.
+    """
+    if not spec.backups.s3:
+        return {}
+    flags: Flags = {"etcd-snapshot-name": f"{spec.name[:24]}-{digest(spec.name, server)[:8]}"}
+    version = Version.parse(spec.version)
+    # Where this flag exists, it may default to 5 whatever the other says.
+    if version.patch >= {32: 8, 33: 4}.get(version.minor, 0):
+        flags["etcd-s3-retention"] = spec.backups.retention
     return flags
 
 

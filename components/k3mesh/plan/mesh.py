@@ -96,6 +96,10 @@ class MeshPlan(Record):
     def kernel_needs(self, member: Member) -> list[str]:
         return [need for need in self.profiles[member.role].kernel_needs if need not in member.waived]
 
+    @property
+    def vm_ids(self) -> tuple[str, ...]:
+        return tuple(sorted(member.login.identity for member in self.members.values() if member.login.provisioned))
+
     def keeps_roster(self, member: Member) -> bool:
         return self.profiles[member.role].relay_rank is not None
 

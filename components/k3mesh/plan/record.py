@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict
 
 class Record(BaseModel):
     # Each phase is a process of its own, and uses few of these.
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    # Many hold secrets, which a validation error would quote.
+    model_config = ConfigDict(frozen=True, defer_build=True, hide_input_in_errors=True)
 
     def to_json(self) -> str:
         # Leaving defaults out keeps the state small, and a new optional field from causing a diff.

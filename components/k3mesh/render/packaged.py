@@ -93,7 +93,8 @@ def traefik_config(ingress: IngressPlan, version: str, addons: AddonPlan) -> Man
             "labels": OURS,
             "annotations": _annotations(addons),
         },
-        "spec": {"valuesContent": yaml_text(traefik_values(ingress, version))},
+        # The default answers a failed upgrade with an uninstall.
+        "spec": {"failurePolicy": "abort", "valuesContent": yaml_text(traefik_values(ingress, version))},
     }
 
 

@@ -60,4 +60,4 @@ RestartSec=1
 [Install]
 WantedBy={TUNNEL_UNIT}
 """
-    return Service(unit=unit, files=(unit_file(unit, text), *program_files(sources, "tunnel_watch")))
+    return Service(unit=unit, files=(unit_file(unit, text), *program_files(sources, "tunnel_watch", "firewall_watch")))

@@ -11,7 +11,7 @@ from k3mesh.phases.install import InstallJob
 from k3mesh.phases.report import Outcome
 from k3mesh.plan.charts import HOME, Chart
 from k3mesh.render.charts import VALUES_KEY, encoded, helm_chart, revision, values_text
-from k3mesh.render.packaged import OURS
+from k3mesh.render.packaged import OURS, overlaid
 from k3mesh.resources import phase
 from k3mesh.resources.addons import Addons
 
@@ -53,9 +53,14 @@ class Installation:
         manifest = helm_chart(chart, text, name)
         kind, needs = (manifest["apiVersion"], manifest["kind"]), [*self._needs, *after]
         sent = addons.custom_resource(self._parent, f"{self._prefix}-chart", *kind, manifest, depends_on=needs)
-        job = Output.all(addons.job, name, *hidden).apply(
+        job = Output.all(addons.job, name, secret_values, *hidden).apply(
             lambda parts: InstallJob(
-                access=parts[0].access, chart=chart, revision=parts[1], offline=offline, hidden=parts[2:]
+                access=parts[0].access,
+                chart=chart,
+                revision=parts[1],
+                values=overlaid(values, parts[2]),
+                offline=offline,
+                hidden=parts[3:],
             )
         )
         waited = phase.repeating(

@@ -13,6 +13,7 @@ from k3mesh.phases.certificates import Served
 from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Job, K3sJob
 from k3mesh.phases.observed import WARN_WITHIN
 from k3mesh.phases.report import Outcome
+from k3mesh.phases.retire import Retired
 from k3mesh.phases.secrets import Generated
 from k3mesh.phases.verify import Verified
 from k3mesh.plan import Plan, Provisioned, build_plan, plan_settings
@@ -23,6 +24,7 @@ from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
 from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
 from k3mesh.resources.engine import hasten_shutdown, hush_shutdown, refuse, require_safe_cli
+from k3mesh.resources.guards import Guards
 from k3mesh.resources.ingress import Ingress, IngressArgs
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
@@ -72,7 +74,7 @@ class Cluster(pulumi.ComponentResource):
         keyring = Output.all(supplied, generated).apply(lambda both: both[0].keyring(both[1]))
         tokens = Output.all(supplied, generated).apply(lambda both: both[0].tokens(both[1]))
 
-        known = resolve(outline.spec)
+        known, guards = resolve(outline.spec), Guards(self, name, keyring)
         provisioned: Input[Provisioned] | None = None
         if outline.hetzner:
             # Imported here, since the SDK is slow to load and many clusters never need it.
@@ -81,7 +83,8 @@ class Cluster(pulumi.ComponentResource):
             machines = HetznerMachinesArgs(
                 plan=outline.hetzner,
                 api=supplied.apply(Supplied.hetzner),
-                keyring=keyring,
+                keyring=guards.keyring,
+                on_vm=guards.guard,
                 api_sources=lambda so_far: _plan(known, so_far).apply(lambda plan: plan.api_sources),
             )
             provisioned = HetznerMachines(f"{name}-hetzner", machines, child).provisioned
@@ -106,7 +109,8 @@ class Cluster(pulumi.ComponentResource):
         # Up to date even when the servers' phase fails, which is when `k3mesh restore` needs it.
         phase.stored(self, f"{name}-record", job)
         earlier = [mesh.connected, balancers.balanced, servers.converged, agents.converged, agents.labelled]
-        retired = phase.repeating(self, name, "retire", job, Outcome, follows=earlier)
+        retired = phase.repeating(self, name, "retire", job, Retired, follows=earlier)
+        guards.release(retired.outcome, mesh_plan)
         verified = phase.repeating(self, name, "verify", job, Verified, follows=[*earlier, retired])
         Output.all(verified.outcome, servers.admin).apply(
             lambda both: self._warn_of(min(both[0].first_expiry, both[1].expires))

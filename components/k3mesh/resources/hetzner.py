@@ -35,6 +35,8 @@ class HetznerMachinesArgs:
     keyring: Input[Keyring]
     api_sources: Callable[[Output[Provisioned]], Output[tuple[str, ...]]]
     """Who may reach the API, given all the VMs but the balancers."""
+    on_vm: Callable[[str, Output[str]], None] | None = None
+    """Is told each node's name and its VM's id."""
 
 
 class HetznerMachines(pulumi.ComponentResource):
@@ -50,6 +52,7 @@ class HetznerMachines(pulumi.ComponentResource):
         start_registering()
         plan, api = args.plan, Output.from_input(args.api)
         self._prefix, self._plan, self._keyring = name, plan, Output.from_input(args.keyring)
+        self._on_vm = args.on_vm
         self._labels = {CLUSTER_LABEL: plan.cluster}
         # Its own provider, so that the VMs and the balancers' failover use the same project.
         token: Output[str] = Output.secret(api.apply(lambda api: api.token))
@@ -131,6 +134,8 @@ class HetznerMachines(pulumi.ComponentResource):
                 ResourceOptions(depends_on=self._floating_ips if planned.role == "balancer" else [])
             ),
         )
+        if self._on_vm:
+            self._on_vm(node, server.id)
 
         def as_planned(made: list[Any]) -> Vm:
             server_id, server_type, location, ipv4, ipv6 = made

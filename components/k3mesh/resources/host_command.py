@@ -8,6 +8,7 @@ from pulumi import Input, Output
 
 from k3mesh.phases.jobs import Access
 from k3mesh.phases.script import Printed, ScriptJob
+from k3mesh.plan.mesh import MeshPlan
 from k3mesh.resources import phase
 from k3mesh.resources.engine import refuse
 from k3mesh.resources.mesh import Mesh
@@ -55,9 +56,15 @@ class HostCommand(pulumi.ComponentResource):
         # Apart from the script, so that one which failed halfway is undone too. And always there, or else taking
         # on_delete out of the program would run it.
         undo = phase.on_delete(self, name, "undo", job(args.on_delete, ""))
-        ran = phase.in_place(self, name, "script", job(args.script, args.stdin), Printed, remembers=True, after=[undo])
+        online = args.mesh.plan.apply(lambda plan: self._is_online(args.host, plan))
+        ran = phase.in_place(self, name, "script", job(args.script, args.stdin), Printed, runs=online, after=[undo])
         self.stdout = Output.secret(ran.outcome.apply(lambda printed: printed.stdout))
         self.register_outputs({})
+
+    def _is_online(self, host: str, plan: MeshPlan) -> bool:
+        if host in plan.offline:
+            pulumi.log.warn(f"{host} is offline. The script runs once it is back.", self)
+        return host not in plan.offline
 
 
 def _job(name: str, args: HostCommandArgs, known: list[Any]) -> ScriptJob:

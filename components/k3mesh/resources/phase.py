@@ -36,7 +36,7 @@ def _command(parent: Resource, name: str, job: Output[Any], options: ResourceOpt
 class Phase(Generic[R]):
     def __init__(self, command: local.Command, outcome: type[R]) -> None:
         self.command = command
-        self.outcome: Output[R] = command.stdout.apply(outcome.model_validate_json)
+        self.outcome: Output[R] = command.stdout.apply(lambda printed: outcome.model_validate_json(printed or "{}"))
         self.outcome.apply(self._tell)
 
     def _tell(self, outcome: R) -> None:
@@ -85,24 +85,30 @@ def in_place(
     outcome: type[R],
     *,
     remembers: bool = False,
+    runs: Output[bool] | None = None,
     follows: Sequence[Phase[Any]] = (),
     after: Sequence[Resource] = (),
 ) -> Phase[R]:
-    """Never replaced, so that nothing which depends on its output is. A failed run leaves the last output standing."""
+    """Never replaced, so that nothing which depends on its output is. A failed run leaves the last output standing.
+
+    So does a change while it `runs` not. If it `remembers`, it gets that output in its environment.
+    """
     command = _command(
         parent,
         f"{prefix}-{phase}",
         job,
         ResourceOptions(depends_on=list(after)),
-        create=phase,
+        create=phase if runs is None else Output.unsecret(runs.apply(lambda runs: phase if runs else None)),
         add_previous_output_in_env=remembers,
         environment={f"K3MESH_FOLLOWS_{index}": earlier.command.id for index, earlier in enumerate(follows)} or None,
     )
     return Phase(command, outcome)
 
 
-def on_delete(parent: Resource, prefix: str, phase: str, job: Output[Any]) -> local.Command:
-    return _command(parent, f"{prefix}-{phase}", job, ResourceOptions(), delete=phase)
+def on_delete(
+    parent: Resource, prefix: str, phase: str, job: Output[Any], options: ResourceOptions | None = None, **inputs: Any
+) -> local.Command:
+    return _command(parent, f"{prefix}-{phase}", job, options or ResourceOptions(), delete=phase, **inputs)
 
 
 def stored(parent: Resource, name: str, job: Output[Any]) -> local.Command:

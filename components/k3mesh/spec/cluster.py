@@ -11,6 +11,7 @@ from k3mesh.spec.network_values import Cidr, DnsName, Ipv4Range, virtual_ip, web
 from k3mesh.spec.pools import MOST_NODES, Pool
 from k3mesh.spec.rancher import RancherSetting
 from k3mesh.spec.registries import Registries
+from k3mesh.spec.schedule import schedule
 from k3mesh.spec.values import (
     DNS_LABEL,
     Boolean,
@@ -27,7 +28,6 @@ from k3mesh.spec.values import (
 )
 
 GITHUB_RELEASES = "https://github.com/k3s-io/k3s/releases/download"
-_CRON = r"(?:[\w*/,?-]+ +){4}[\w*/,?-]+|@(?:hourly|daily|midnight|weekly|monthly|yearly|every \w+)"
 _OTHER_CNIS = dict.fromkeys(("cilium", "calico", "canal", "own", "false"), "none")
 
 InterfaceName = Annotated[str, BeforeValidator(matching(r"[A-Za-z0-9_.-]{1,15}", "Name one, like eth0.", lower=False))]
@@ -103,11 +103,11 @@ class Backups(Settings):
     Example: `Backups(schedule="0 */6 * * *", retention=20)`
     """
 
-    schedule: Annotated[str, BeforeValidator(matching(_CRON, 'Write five cron fields, like "0 */6 * * *".'))] = Field(
+    schedule: Annotated[str, BeforeValidator(schedule)] = Field(
         "0 */12 * * *", description="When to take one, in cron form."
     )
     retention: Annotated[int, BeforeValidator(whole_number(1, 10000))] = Field(
-        5, description="How many scheduled snapshots to keep."
+        5, description="How many scheduled snapshots to keep of each server, on its disk and in the bucket."
     )
     s3: S3Target | None = Field(None, alias="s3", description="Also upload them.")
 
@@ -171,6 +171,9 @@ class ClusterSpec(Settings):
     airgap_images: Boolean = Field(False, description="Also install the release's image archive on each node.")
     offline: Annotated[tuple[Name, ...], BeforeValidator(words)] = Field(
         (), description="Nodes that are down for now. They are skipped and keep their place."
+    )
+    discard_volumes: Annotated[tuple[Name, ...], BeforeValidator(words)] = Field(
+        (), description="Removed Hetzner nodes that may be deleted though their disks hold local volumes."
     )
     reconcile: Counter = Field(0, description="Change this number to repair drift and renew certificates.")
     max_unavailable: Annotated[int, BeforeValidator(whole_number(1, MOST_NODES))] = Field(

@@ -56,6 +56,10 @@ def fetch(settings, token):
     else:
         if different := [name for name, value in config.shared(settings).items() if theirs[name] != value]:
             raise Fatal(f"critical configuration value mismatch between servers: {', '.join(different)}")
+    # k3s compares dates too. Here a file that differs counts as the newer one.
+    own = {name: (paths.SERVER / name).read_text() for name in files if (paths.SERVER / name).exists()}
+    if newer := [name for name, text in own.items() if text != files[name]]:
+        raise Fatal(f"{', '.join(newer)} newer than datastore and could cause a cluster outage")
     install(files)
     return peer
 

@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import sys
+from functools import reduce
 from pathlib import Path
 
 import yaml
@@ -56,10 +57,14 @@ def run(objects, arguments, environment, documents):
         release.uninstall()
         _say(f'release "{release.name}" uninstalled')
         return
+    orders = objects.find(new("v1", "ConfigMap", "lab-helm", SYSTEM)) or {}
+    if (order := orders.get("data", {}).get(release.name)) == "skip":  # as a retried job of spring 2026 may
+        objects.patch(orders, {"data": {release.name: None}})
+        return
     upgrade = _prepare(release, environment["FAILURE_POLICY"])
     _say(f"Upgrading {release.name}" if upgrade else "Installing helm chart")
     try:
-        _install(objects, release, options, environment["CHART"], documents)
+        _install(objects, release, options, environment["CHART"], documents, order)
     except Failure as error:
         raise Failure(f"Error: {'UPGRADE' if upgrade else 'INSTALLATION'} FAILED: {error}") from error
     _say("STATUS: deployed")
@@ -83,11 +88,9 @@ def _prepare(release, policy):
     return False
 
 
-def _install(objects, release, options, chart, documents):
-    orders = objects.find(new("v1", "ConfigMap", "lab-helm", SYSTEM)) or {}
-    order = orders.get("data", {}).get(release.name)
+def _install(objects, release, options, chart, documents, order):
     if order not in (None, "fail", "hang"):
-        raise Failure(f"ConfigMap lab-helm says {order!r}; it may say fail or hang")
+        raise Failure(f"ConfigMap lab-helm says {order!r}; it may say fail, hang or skip")
     layers = [*map(_load, documents), *_set_layers(options)]
     manifest = []
     if chart == traefik_values.CHART:
@@ -96,9 +99,15 @@ def _install(objects, release, options, chart, documents):
         release.check_ownership(manifest)
     if options.create_namespace:
         objects.put(new("v1", "Namespace", release.namespace))
-    release.roll_out(manifest, lambda: _obey(order))
+    release.roll_out(manifest, lambda: _obey(order), reduce(_merged, layers, {}), options.version)
     if not manifest:
         _say(f"The lab does not have the chart {chart}, so it was not really installed")
+
+
+def _merged(lower, upper):
+    if isinstance(lower, dict) and isinstance(upper, dict):
+        return lower | {key: _merged(lower.get(key), value) for key, value in upper.items()}
+    return upper
 
 
 def _obey(order):

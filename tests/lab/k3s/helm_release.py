@@ -1,6 +1,7 @@
 """A Helm release: its objects, and its history in Secrets that have Helm's names and labels."""
 
 import base64
+import gzip
 import json
 
 from .objects import marked, new, path_of
@@ -42,7 +43,7 @@ class Release:
                 what = f'{item["kind"]} "{item["metadata"]["name"]}"'
                 raise Failure(f"{what} exists and cannot be imported into the current release")
 
-    def roll_out(self, manifest, hooks):
+    def roll_out(self, manifest, hooks, values, version):
         """From here on a failure leaves a failed release. `hooks` stands for whatever else the chart runs."""
         notes = {_NAME: self.name, "meta.helm.sh/release-namespace": self.namespace}
         manifest = [
@@ -53,14 +54,25 @@ class Release:
         status = "pending-upgrade" if history else "pending-install"
         labels = {"labels": {"owner": "helm", "name": self.name, "version": str(number), "status": status}}
         record = new("v1", "Secret", f"sh.helm.release.v1.{self.name}.v{number}", self.namespace, labels)
-        self._objects.create(record | {"type": "helm.sh/release.v1", "stringData": {"manifest": json.dumps(manifest)}})
+
+        def packed(description):
+            release = {
+                "info": {"description": description},
+                "config": values,
+                "chart": {"metadata": {"version": version}},
+            }
+            return {"release": base64.b64encode(gzip.compress(json.dumps(release).encode())).decode()}
+
+        texts = {"manifest": json.dumps(manifest), **packed("")}
+        self._objects.create(record | {"type": "helm.sh/release.v1", "stringData": texts})
         try:
             for item in manifest:
                 self._objects.put(item, before.pop(path_of(item), None))
             for item in before.values():
                 self._objects.delete(item)
             hooks()
-        except Failure:
+        except Failure as error:
+            self._objects.patch(record, {"stringData": packed(f'Upgrade "{self.name}" failed: {error}')})
             self._label(record, "failed")
             raise
         for earlier in history:

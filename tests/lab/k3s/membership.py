@@ -11,6 +11,7 @@ REMOVE = "etcd.k3s.cattle.io/remove"
 REMOVED = "etcd.k3s.cattle.io/removed-node-name"
 FINALIZER = "wrangler.cattle.io/managed-etcd-controller"
 _STALLED_SECONDS = 300
+_LEASE_SECONDS = 45
 
 
 def node_metadata(member):
@@ -25,7 +26,9 @@ def node_metadata(member):
 
 
 class Membership:
-    def __init__(self, etcd, api):
+    def __init__(self, etcd, api, was_reset=False):
+        # Restored data holds the old leader's lease, without which no Node is finalized.
+        self._lease_ends = time.monotonic() + _LEASE_SECONDS * was_reset
         self._etcd = etcd
         self._api = api
         self._learning_since = {}
@@ -52,7 +55,12 @@ class Membership:
         path = f"/api/v1/nodes/{metadata['name']}"
         notes = metadata.get("annotations", {})
         member = next((member for member in members if _is_named_by(member, notes)), None)
-        if "deletionTimestamp" in metadata and FINALIZER in metadata.get("finalizers", []):
+        if notes.get(NAME) == "":  # a member that never started: nothing is removed, and the finalizer stays
+            if "deletionTimestamp" not in metadata and FINALIZER not in metadata.get("finalizers", []):
+                self._api.patch(path, {"metadata": {"finalizers": [FINALIZER]}}, STRATEGIC)
+        elif "deletionTimestamp" in metadata and FINALIZER in metadata.get("finalizers", []):
+            if time.monotonic() < self._lease_ends:
+                return
             self._remove(member, members)
             self._api.patch(path, {"metadata": {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}}, STRATEGIC)
         elif NAME in notes and REMOVED in notes:  # it has joined again

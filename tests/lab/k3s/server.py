@@ -29,6 +29,7 @@ def start(settings):
     own = addresses.choose(settings, addresses.host_interfaces())
     addresses.check_families(own.node_ips, settings.list("cluster-cidr"))
     paths.SERVER.mkdir(0o700, parents=True, exist_ok=True)
+    was_reset = paths.RESET_FLAG.exists()
     paths.RESET_FLAG.unlink(missing_ok=True)
     if paths.TOMBSTONE.exists():
         log("tombstone file has been detected, setting the data aside to rejoin the cluster")
@@ -64,7 +65,7 @@ def start(settings):
     certificate.share(api)
     node_passwords.forget_with_nodes(api, nodes)
     leading = threading.Event()
-    background(_lead, member, controllers, membership.Membership(member, api), nodes, leading)
+    background(_lead, member, controllers, membership.Membership(member, api, was_reset), nodes, leading)
     background(packaged.deploy, api, settings)
     background(packaged.control, api, settings, leading)
     supervisor.api = api

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import addresses, bootstrap, config, etcd, paths
 from .client import Client
-from .process import Component, Fatal, command_line, log, retry, run
+from .process import Component, Failure, Fatal, command_line, log, retry, run
 
 _ALIASES = {"name": "etcd-snapshot-name", "dir": "etcd-snapshot-dir", "s3": "etcd-s3"}
 _TEMPORARY = "127.0.0.1:2399"
@@ -20,7 +20,10 @@ def command(arguments):
     settings = config.load("server", flags)
     folder = Path(settings.get("etcd-snapshot-dir") or paths.DB / "snapshots")
     if settings.enabled("etcd-s3"):
-        log("The stand-in has no S3: snapshots stay on this host", "warning")
+        # No bucket can be reached from the lab, and then k3s writes no local file either.
+        raise Fatal(
+            "see server log for details: failed to initialize S3 client: failed to test for existence of bucket"
+        )
     if verb == "save":
         _save(settings, folder)
     elif verb in ("ls", "list"):
@@ -34,8 +37,11 @@ def _save(settings, folder):
         raise Fatal("etcd datastore disabled")
     etcd.etcdctl([etcd.LOCAL_URL], "endpoint", "status")  # a save would wait for a stopped server for ever
     name = f"{settings.get('etcd-snapshot-name') or 'on-demand'}-{settings.node_name}-{int(time.time())}"
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    etcd.etcdctl([etcd.LOCAL_URL], "snapshot", "save", folder / name)
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        etcd.etcdctl([etcd.LOCAL_URL], "snapshot", "save", folder / name)
+    except (OSError, Failure):
+        return  # only the server's log tells
     log(f"Snapshot {name} saved.")
 
 

@@ -117,7 +117,7 @@ def backends(case: Case) -> Iterator[Finding]:
         cause = f"No ingress controller answers on its port {' or '.join(ports)}, so it gets no such traffic."
         cure = (
             "See kubectl -n kube-system get pods -o wide for Traefik's pod there. If it is ready, remove what blocks "
-            "that port or its health check inside the mesh."
+            "that port or its health check inside the mesh; or delete the pod, which writes its host ports anew."
             if _traefik_is_ours(case)
             else "Install your controller, or set ingress.httpPort, httpsPort and pools to where it listens."
         )

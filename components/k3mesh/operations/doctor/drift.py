@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from k3mesh.operations.doctor.case import Case
 from k3mesh.operations.doctor.facts import HostFacts
 from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
+from k3mesh.phases.drain import CORDONED
 from k3mesh.phases.labels import node_patch
 from k3mesh.render.service import FIREWALL_UNIT, File
 from k3mesh.spec.problems import abridge
@@ -61,6 +62,10 @@ def _difference(seen: tuple[str, int] | None, right: set[tuple[str, int]]) -> st
 
 def labels(case: Case) -> Iterator[Finding]:
     for name, node in (case.nodes or {}).items():
+        if name not in case.job.k3s.nodes and CORDONED in node["metadata"].get("annotations", {}):
+            cause = "It takes no new pods: k3mesh cordoned it for a removal that did not finish."
+            cure = "Run pulumi up, which says what stops that. To keep the node, put it back in the stack file first."
+            yield Finding(Code.DRIFT_LABELS, (name,), cause, cure)
         if name not in case.job.access.logins or name not in case.job.k3s.nodes:
             continue
         if patch := node_patch(node, case.job.k3s.nodes[name]):

@@ -53,6 +53,8 @@ class HostFacts(Record):
     """By mesh address, for the peers that answered."""
     offline_peers: tuple[str, ...] = ()
     """The mesh addresses of those that answer, though they are listed in offline."""
+    full_disks: dict[str, str] = {}
+    """What is left, by mount point."""
     roster: Roster | None = None
     units: dict[str, Unit] | None = None
     files: dict[str, tuple[str, int]] | None = None

@@ -19,6 +19,7 @@ class Code(StrEnum):
     NOT_INSTALLED = "not-installed"
     OFFLINE_RUNNING = "offline-running"
     CLOCK_SKEW = "clock-skew"
+    DISK_FULL = "disk-full"
     TUNNEL_DOWN = "tunnel-down"
     MESH_ISOLATED = "mesh-isolated"
     MESH_BLOCKED = "mesh-blocked"

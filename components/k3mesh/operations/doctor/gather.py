@@ -2,19 +2,20 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
 from k3mesh.node import probe
 from k3mesh.node.floating_ip import ApiError, Reconciler
 from k3mesh.operations.doctor.facts import Assignment, Facts, HostFacts, JoinFault, Silence
-from k3mesh.phases.fleet import Fleet, Unreachable
-from k3mesh.phases.jobs import ClusterJob
-from k3mesh.phases.session import Fault, Session, SessionError
+from k3mesh.phases.fleet import Unreachable
+from k3mesh.phases.jobs import ClusterJob, Keyring
+from k3mesh.phases.session import Session, SessionError
+from k3mesh.phases.transport import Transport
 from k3mesh.plan.balancers import HetznerFailover
 from k3mesh.plan.k3s import API_PORT
-from k3mesh.plan.mesh import INTERFACE
+from k3mesh.plan.mesh import INTERFACE, Login
 from k3mesh.render import firewall, haproxy, keepalived, wireguard
 
 _AT_ONCE = 64
@@ -32,34 +33,32 @@ class _HastySession(Session):
         return super().exchange(request, min(seconds, self._most_seconds))
 
 
-class _HastyFleet(Fleet):
-    def ask(self, name: str, seconds: float, asked: dict[str, Any]) -> HostFacts | Silence:
+class _HastyTransport(Transport):
+    tries = 2
+
+    def __init__(self, keyring: Keyring, seconds: float) -> None:
+        super().__init__(keyring)
+        self._seconds = seconds
+
+    def _session(self, ssh: list[str]) -> Session:
+        return _HastySession(ssh, self._seconds)
+
+    def _pause(self) -> None:
+        """A second would be most of a run."""
+
+    def ask(self, name: str, login: Login, asked: dict[str, Any]) -> HostFacts | Silence:
+        request = {"verb": "checkup.gather", "args": {"seconds": self._seconds, "asked": asked}}
         try:
-            with closing(self._open(name, seconds)) as session:
-                before, request = time.time(), {"verb": "checkup.gather", "args": {"seconds": seconds, "asked": asked}}
-                reply = session.exchange(request, seconds * _PATIENCE)
+            with closing(self.open(name, login)) as session:
+                before, reply = time.time(), session.exchange(request, self._seconds * _PATIENCE)
         except SessionError as error:
-            advice = str(Unreachable(name, self.logins[name], error)).removeprefix(f"{name}: ")
+            advice = str(Unreachable(name, login, error)).removeprefix(f"{name}: ")
             return Silence(fault=error.fault, said=str(error), advice=advice)
         if "error" in reply:
             return Silence(fault=None, said=reply["error"])
         # Its clock was read between the question and the answer.
         theirs = reply["result"]["time"]
         return HostFacts(**reply["result"], skew=theirs - min(max(theirs, before), time.time()))
-
-    def _open(self, name: str, seconds: float) -> Session:
-        attempts, may_retry = self.ssh(name).attempts(), True
-        while True:
-            try:
-                with self._jumps if self.logins[name].jump else nullcontext():
-                    return _HastySession(attempts[0], seconds)
-            except SessionError as error:
-                if error.fault is Fault.LOGIN and attempts[1:]:
-                    attempts = attempts[1:]
-                elif error.fault is Fault.DROPPED and may_retry:
-                    may_retry = False
-                else:
-                    raise
 
 
 def gather(job: ClusterJob, seconds: float) -> Facts:
@@ -68,10 +67,10 @@ def gather(job: ClusterJob, seconds: float) -> Facts:
     seconds += len(names) * _SECONDS_A_HOST
     pool = ThreadPoolExecutor(_AT_ONCE)
     try:
-        with _HastyFleet(job.access) as fleet:
+        with closing(_HastyTransport(job.access.keyring, seconds)) as hosts:
             hetzner = pool.submit(ask_hetzner, job)
             from_here = pool.submit(probe.join_url, job.k3s.endpoint.url, job.tokens.ca_hash)
-            answers = list(pool.map(lambda name: fleet.ask(name, seconds, questions(job, name)), names))
+            answers = list(pool.map(lambda name: hosts.ask(name, job.access.logins[name], questions(job, name)), names))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     by_name, fault = dict(zip(names, answers, strict=True)), from_here.result()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from k3mesh.node.disks import CURE as DISK_CURE
 from k3mesh.operations.doctor.case import Case
 from k3mesh.operations.doctor.facts import HostFacts, Silence
 from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
@@ -85,6 +86,14 @@ def offline(case: Case) -> Iterator[Finding]:
             yield Finding(Code.OFFLINE_RUNNING, (name,), OFFLINE_BUT_RUNNING, OFFLINE_FIX)
 
 
+def disks(case: Case) -> Iterator[Finding]:
+    for name, facts in case.facts.hosts.items():
+        for mount, left in facts.full_disks.items():
+            case.idle.add(name)
+            cure = f"{DISK_CURE} k3s then recovers by itself; a restart does not help."
+            yield Finding(Code.DISK_FULL, (name,), f"Its disk at {mount} is full, with {left} left.", cure)
+
+
 def services(case: Case) -> Iterator[Finding]:
     for name, facts in case.facts.hosts.items():
         if facts.units is None:
@@ -109,7 +118,7 @@ def _stopped(case: Case, name: str, facts: HostFacts, main: str) -> Iterator[Fin
         how = _STATES.get(seen.state)
         if unit == haproxy.UNIT and facts.balancer and facts.balancer.backends is None:
             how = how or "runs but does not answer"
-        if not how:
+        if not how or (facts.full_disks and seen.state == "crashing"):
             continue
         code = _UNIT_CODES.get(unit, Code.SERVICE_DOWN)
         cure = f"Start it with systemctl restart {unit} there. To see why it ended: {case.journal(name, unit)}"

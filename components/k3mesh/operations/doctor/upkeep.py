@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta, timezone
 from k3mesh.operations.doctor.case import Case
 from k3mesh.operations.doctor.facts import HostFacts
 from k3mesh.operations.doctor.finding import RECONCILE, Code, Finding
-from k3mesh.operations.doctor.schedule import last_due
 from k3mesh.phases.observed import WARN_WITHIN, expiry
 from k3mesh.render.k3s import UNITS
+from k3mesh.spec.schedule import last_due
 
 _TIME_TO_SAVE = timedelta(minutes=15)
 

@@ -9,7 +9,7 @@ from k3mesh.operations.doctor.finding import Code, Finding, merged
 from k3mesh.spec.problems import abridge
 
 _IN_ORDER = (
-    *(hosts.services, mesh.peers, mesh.paths),
+    *(hosts.disks, hosts.services, mesh.peers, mesh.paths),
     *(kubernetes.etcd, kubernetes.servers, kubernetes.names, kubernetes.nodes),
     *(pods.network, pods.dns, hosts.offline),
     *(balancers.address, balancers.hetzner, balancers.backends),

@@ -1,0 +1,28 @@
+"""Which run may change the cluster. It lasts only while its holder's session lives and keeps renewing it."""
+
+import fcntl
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+FILE = Path("/run/k3mesh-lease.json")
+SECONDS = 40
+
+
+def take(token: str, holder: str) -> dict[str, Any] | None:
+    """Or renew it. Returns the lease of another, if there is one."""
+    with os.fdopen(os.open(FILE, os.O_CREAT | os.O_RDWR, 0o600), "r+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        lease: dict[str, Any] = json.loads(file.read() or "{}")
+        if lease and lease["token"] != token and _is_alive(lease):
+            return lease
+        file.seek(0)
+        file.truncate()
+        json.dump({"token": token, "holder": holder, "process": os.getpid(), "renewed": time.monotonic()}, file)
+    return None
+
+
+def _is_alive(lease: dict[str, Any]) -> bool:
+    return time.monotonic() - lease["renewed"] < SECONDS and Path("/proc", str(lease["process"])).exists()
