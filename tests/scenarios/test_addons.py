@@ -1,8 +1,6 @@
 """Rancher and Hetzner's CSI driver, as far as the API server and the Helm controller's jobs: no chart is installed."""
 
 import base64
-import re
-import shlex
 
 import pytest
 import yaml
@@ -63,7 +61,7 @@ def test_up_ends_once_the_charts_are_installed_in_order_and_no_secret_shows(site
     site.assert_no_changes()
 
 
-def test_a_failed_upgrade_uninstalls_nothing_and_fails_every_up_until_the_advice_is_followed(site):
+def test_a_failed_upgrade_uninstalls_nothing_and_the_next_up_tries_again(site):
     ((first, installed),) = revisions(site).items()
     site.kubectl("-n", "kube-system", "create", "configmap", "lab-helm", "--from-literal=rancher=fail")
     site.set(rancher={"hostname": HOSTNAME, "timeout": 90, "replicas": 1})
@@ -71,14 +69,18 @@ def test_a_failed_upgrade_uninstalls_nothing_and_fails_every_up_until_the_advice
     said = site.failing_up()
 
     assert "rancher 2.15.3 could not be installed" in said
-    assert re.search("a hook failed|waiting for operator intervention", said)
+    assert "a hook failed" in said
     site.kubectl("-n", "kube-system", "delete", "configmap", "lab-helm")
-    said = site.failing_up()
-    for command in dict.fromkeys(re.findall(r"kubectl (-n \S+ delete \S+ \S+)", said)):
-        site.kubectl(*shlex.split(command))
     site.up()
     assert revisions(site)[first]["metadata"]["uid"] == installed["metadata"]["uid"]
     assert [one["metadata"]["labels"]["status"] for one in revisions(site).values()] == ["superseded", "deployed"]
+
+
+def test_a_job_that_ends_well_having_done_nothing_is_run_again(site):
+    site.kubectl("-n", "kube-system", "create", "configmap", "lab-helm", "--from-literal=rancher=skip")
+    site.set(rancher={"hostname": HOSTNAME, "timeout": 90, "replicas": 2})
+    assert "rancher: running its Helm job again" in site.up()
+    assert len(revisions(site)) == 3
 
 
 def test_a_supplied_certificate_takes_cert_managers_place(site):

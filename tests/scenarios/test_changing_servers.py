@@ -57,6 +57,17 @@ def test_a_server_that_joins_etcd_but_never_gets_a_node_is_taken_out_by_the_reve
     assert site.etcd_members("server-1") == site.node_names() == {"server-1", "server-2", "server-3"}
 
 
+def test_a_server_whose_member_never_started_is_taken_out_by_the_revert(site):
+    with site.writing():
+        with site.edit() as cluster:
+            cluster["pools"]["bad"] = hosts("server", ("bad-2", 28), k3s={"etcd-arg": "no-such-flag=1"})
+        assert "bad-2: k3s keeps exiting" in site.failing_up()
+        with site.edit() as cluster:
+            del cluster["pools"]["bad"]
+        assert "bad-2: never started" in site.up()
+    assert site.etcd_members("server-1") == site.node_names() == {"server-1", "server-2", "server-3"}
+
+
 def test_with_a_server_down_a_change_that_would_cost_quorum_is_refused(site):
     before = site.process_starts("server-2", "server-3")
     with site.writing():

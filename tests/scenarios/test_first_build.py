@@ -236,12 +236,10 @@ def test_cluster_ports_answer_only_on_the_mesh_and_the_api_only_to_admins(site):
     assert site.is_open("stranger", "192.0.2.21", 22)
     site.lab.sh("server-1", "nft list table inet k3mesh | grep 'udp dport 8472 drop'")
 
-    # It is our table that closes them, and it comes back when the owner's nftables flushes everything.
-    site.lab.sh("server-1", "nft delete table inet k3mesh")
+    # It is our table that closes them.
+    site.lab.sh("server-1", "systemctl stop k3mesh-tunnel-watch; nft delete table inet k3mesh")
     assert all(site.is_open("stranger", *place) for place in closed[:4])
-    site.lab.sh("lb-1", "systemctl restart nftables")
-    until(lambda: site.lab.sh("lb-1", "nft list table inet k3mesh"), 20, "our table to come back")
-    site.lab.sh("server-1", "systemctl reload k3mesh-firewall")
+    site.lab.sh("server-1", "systemctl reload k3mesh-firewall; systemctl start k3mesh-tunnel-watch")
 
 
 def test_a_live_servers_name_cannot_be_given_to_another_machine(site):

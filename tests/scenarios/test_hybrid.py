@@ -62,6 +62,8 @@ def test_up_resumes_to_a_working_cluster_with_nothing_orphaned(site, hetzner):
     assert re.search(r"lb-\d is the relay for .*home-1 <-> nuc-1", said)
     assert "six-1: cannot reach the release, so k3s goes by way of this machine" in said
     site.lab.sh("six-1", "test -s /var/lib/rancher/k3s/agent/images/k3s-airgap-images-amd64.tar.zst")
+    system = site.get("-n", "kube-system", "pods", "--field-selector=spec.nodeName=six-1")["items"]
+    assert [pod for pod in system if pod["metadata"]["name"].startswith(("coredns", "helm-"))] == []
     assert site.get("node", "nuc-1")["metadata"]["labels"]["tier"] == "edge"
 
 

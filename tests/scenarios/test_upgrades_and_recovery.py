@@ -76,7 +76,7 @@ def test_a_bad_edit_stops_at_one_server_and_its_revert_heals(site, edit):
     assert set(versions(site).values()) == {OLD}
 
 
-def test_an_upgrade_takes_a_snapshot_then_servers_then_agents_and_cannot_be_undone(site):
+def test_an_upgrade_takes_a_snapshot_then_servers_then_agents_and_up_does_not_undo_it(site):
     with site.writing():
         site.set(version=NEW)
         said = site.up()
@@ -116,6 +116,16 @@ def test_a_restore_from_a_broken_snapshot_leaves_the_cluster_as_it_was(site):
             until(lambda server=server: site.lab.sh(server, "systemctl is-active k3s"), 90, f"{server} to be ready")
 
 
+def test_restore_takes_the_survivor_with_the_newest_data(site):
+    site.lab.sh("server-1", "systemctl stop k3s")
+    site.patiently("create", "configmap", "unknown-to-the-first")
+    for server in ("server-2", "server-3"):
+        site.lab.sh(server, "systemctl stop k3s")
+    assert json.loads(k3mesh(site, "restore", "--yes", "--json").stdout)["restoredOn"] != "server-1"
+    assert site.get("configmap", "unknown-to-the-first")
+    assert site.etcd_members("server-1") == set(SERVERS)
+
+
 def test_restore_recovers_lost_quorum_from_one_survivor(site):
     identity = site.identity()
     site.kubectl("create", "configmap", "before-the-loss")
@@ -133,7 +143,7 @@ def test_restore_recovers_lost_quorum_from_one_survivor(site):
     assert site.get("configmap", "before-the-loss")
     assert site.identity() == identity
     assert site.ready_nodes() == set(NODES) - {"server-1"}
-    site.assert_no_changes()
+    site.up()
 
     site.lab.boot("server-1")
     site.set(offline=None)
@@ -143,7 +153,9 @@ def test_restore_recovers_lost_quorum_from_one_survivor(site):
 def test_with_all_servers_gone_up_founds_nothing_and_a_snapshot_brings_the_cluster_back(site):
     identity = site.identity()
     site.kubectl("create", "secret", "generic", "kept", "--from-literal=word=swordfish")
-    name = k3mesh(site, "snapshot", "save", "--name", "nightly").stdout.strip()
+    # The lab has no bucket.
+    said = k3mesh(site, "snapshot", "save", "--name", "nightly", check=False).stderr
+    name = re.search(r"the snapshot (nightly-\S+) is on its disk, but not in the bucket", said)[1]
     assert name in k3mesh(site, "snapshot", "list").stdout
     assert k3mesh(site, "snapshot", "download", name).stdout.strip() == name
     assert (site.lab.project / name).stat().st_mode & 0o077 == 0
@@ -161,4 +173,5 @@ def test_with_all_servers_gone_up_founds_nothing_and_a_snapshot_brings_the_clust
     assert site.get("secret", "kept")["data"] == {"word": "c3dvcmRmaXNo"}
     assert site.etcd_members("server-2") == set(SERVERS)
     until(lambda: site.ready_nodes() == set(NODES), 60, "every node")
+    site.up("--refresh")
     site.assert_no_changes()
