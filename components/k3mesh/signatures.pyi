@@ -55,6 +55,7 @@ class ClusterSpec(_ClusterSpec):
         release_mirror: str | None = ...,
         airgap_images: bool | None = ...,
         offline: Sequence[str] | None = ...,
+        discard_volumes: Sequence[str] | None = ...,
         reconcile: int | None = ...,
         max_unavailable: int | None = ...,
         drain_timeout: int | None = ...,

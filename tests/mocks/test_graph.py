@@ -50,7 +50,11 @@ STORED_AT_HETZNER = {
         }.items()
     },
 }
-ADDED_AT_HETZNER = {("k3mesh-hetzner", COMMAND): "k3mesh-hetzner-made"}
+VMS = ("lb-1", "lb-2", "server-1", "server-2", "server-3", "web-1", "web-2")
+ADDED_AT_HETZNER = {
+    ("k3mesh-hetzner", COMMAND): "k3mesh-hetzner-made",
+    ("k3mesh", COMMAND): " ".join(f"k3mesh-{node}-guard" for node in VMS),
+}
 STORED_WITH_CHARTS = {
     ("k3mesh", "k3mesh:index:Rancher"): "k3mesh-rancher",
     ("k3mesh", "k3mesh:index:HetznerVolumes"): "k3mesh-volumes",
@@ -95,6 +99,13 @@ def test_names_and_types_stay(segment, hetzner):
     assert graph(hetzner) == pinned(FIRST_RELEASE, ADDED_SINCE, STORED_AT_HETZNER, ADDED_AT_HETZNER)
     with_charts = up(HETZNER | {"rancher": "rancher.example.com", "hetznerVolumes": True})
     assert graph(with_charts) == graph(hetzner) | pinned(STORED_WITH_CHARTS)
+
+
+def test_each_vm_has_a_guard_that_goes_first_and_that_only_a_destroy_skips(hetzner):
+    for node in VMS:
+        guard = hetzner.resource(f"k3mesh-{node}-guard")
+        assert f"k3mesh-hetzner-vm-{node}" in map(name_in, guard.request.propertyDependencies["triggers"].urns)
+        assert (guard.inputs["delete"], name_in(guard.request.deletedWith)) == ("guard", "k3mesh")
 
 
 def test_each_phase_waits_for_the_one_before(segment):

@@ -36,14 +36,14 @@ def test_continue_on_error_keeps_the_servers_whose_successors_are_sold_out(site,
     site.up()
     machines = vm_ids(hetzner)
     with site.edit() as cluster:
-        cluster["pools"]["new"] = cluster["pools"].pop("server") | {"type": "cpx32"}
-    # After the look at the catalogue, as when the last one goes to somebody else.
-    hetzner.inject("resource_unavailable", "POST", "/servers", times=10)
+        cluster["pools"]["new"] = cluster["pools"].pop("server") | {"type": "cpx32", "count": 3}
+    # Either the look at the catalogue finds that, or the order does.
+    hetzner.sell_out("cpx32", "fsn1", after=int(over_ssh))
 
     assert "Hetzner has no cpx32" in attempt(site, "--continue-on-error")
 
-    hetzner.clear_faults()
-    assert vm_ids(hetzner) == machines
+    hetzner.restock("cpx32", "fsn1")
+    assert vm_ids(hetzner).items() >= machines.items()
     site.set(pools=STACK["pools"])
     site.up()
     assert vm_ids(hetzner) == machines

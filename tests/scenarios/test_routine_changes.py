@@ -1,4 +1,4 @@
-"""What every cluster meets sooner or later, once each: a flushed firewall, an upgrade, a reboot, a restore, removals."""
+"""What every cluster meets, once each: a flushed firewall, an upgrade, a reboot, a restore, removals."""
 
 import json
 import re

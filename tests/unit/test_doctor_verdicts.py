@@ -216,6 +216,18 @@ def a_crashing_server(world):
     world.stop_k3s("server-3", "crashing")
 
 
+@finds("disk-full server-3", says="at /var is full")
+def a_full_disk(world):
+    world.stop_k3s("server-3", "crashing")
+    world.set("server-3", full_disks={"/var": "0 MB"})
+
+
+@finds("drift-labels agent-9", says="did not finish")
+def a_cordon_that_a_removal_left(world):
+    metadata = {"name": "agent-9", "annotations": {"k3mesh.io/cordoned": "true"}}
+    world.nodes["agent-9"] = {"metadata": metadata, "spec": {"unschedulable": True}, "status": {"conditions": []}}
+
+
 @finds("k3s-down server-3", says="removed from etcd")
 def a_tombstone(world):
     world.stop_k3s("server-3")

@@ -1,6 +1,7 @@
 """The live commands before they reach a host, with a `pulumi` that prints a made-up state and an `ssh` that echoes."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -52,6 +53,8 @@ def cluster_in_state(written=SEGMENT, phases=("secrets", "preflight", "connect",
 @pytest.fixture
 def deploy(tmp_path, monkeypatch):
     """Until it is called there is no pulumi. No real ssh is on the PATH either."""
+    for program in ("ssh-agent", "ssh-add", "rm"):
+        (tmp_path / program).symlink_to(shutil.which(program))
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("KUBECONFIG", raising=False)

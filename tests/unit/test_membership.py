@@ -155,7 +155,7 @@ def test_ready_servers_that_are_not_one_cluster_are_refused():
     ],
 )
 def test_where_a_restore_starts(states, named, has_snapshot, first):
-    assert choose_first(survey(*states), named, has_snapshot) == first
+    assert choose_first(survey(*states), named, has_snapshot, {}) == first
 
 
 @pytest.mark.parametrize(
@@ -169,4 +169,4 @@ def test_where_a_restore_starts(states, named, has_snapshot, first):
 )
 def test_restores_that_are_refused(states, named, has_snapshot, refusal):
     with pytest.raises(Failure, match=refusal):
-        choose_first(survey(*states), named, has_snapshot)
+        choose_first(survey(*states), named, has_snapshot, {})

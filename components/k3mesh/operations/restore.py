@@ -47,17 +47,17 @@ class Restoration:
 
     def describe(self) -> list[str]:
         last = "Every agent restarts, and Nodes that are not in the stack are deleted."
+        lost = [f"{', '.join(self.lost)}: no answer, so shut out of the mesh until reinstalled."] if self.lost else []
         if self.resumes:
-            return [f"The restore on {self.first} was cut short, and goes on: the other servers join it.", last]
+            going_on = f"The restore on {self.first} was cut short, and goes on: the other servers join it."
+            return [going_on, *lost, last]
         source = f"the snapshot {self.snapshot}" if self.snapshot else "its own copy of the data"
         steps = [f"{self.first} becomes the only etcd member, with {source}. Any later write is lost."]
         if self.goes_back:
             steps.append(f"Every node goes back to {self.job.k3s.version}. The snapshot must not be a later release's.")
         if self.others:
             steps.append(f"{', '.join(self.others)}: the data is moved aside, and each joins anew.")
-        if self.lost:
-            steps.append(f"{', '.join(self.lost)}: no answer, so shut out of the mesh until reinstalled.")
-        return [*steps, last]
+        return [*steps, *lost, last]
 
 
 def choose_first(survey: Survey, named: str | None, has_snapshot: bool, committed: Mapping[str, int]) -> str:
@@ -95,7 +95,7 @@ def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restor
         first=first,
         others=[name for name in survey.seen if name != first],
         holders=survey.holders,
-        lost=[] if begun else lost,
+        lost=[name for name in lost if not begun or name not in survey.members],
         snapshot=snapshot,
         goes_back=bool(downgrade_fault(proven_versions(survey), Version.parse(job.k3s.version))),
         resumes=bool(begun),
@@ -119,7 +119,12 @@ def restore(plan: Restoration) -> list[str]:
         roster = read_roster(fleet)
         control_plane = ControlPlane(fleet, job, roster)
         installer, kube = control_plane.installer, Kube(fleet, [first])
-        moved = {} if plan.resumes else _start_anew(control_plane, plan, roster)
+        moved = {} if plan.resumes else _reset_all(control_plane, plan)
+        _shut_out(fleet, job, roster, plan.lost)
+        if plan.snapshot:
+            installer.apply(first, installer.joining(first))
+        else:
+            fleet.call(first, "k3s.start", unit=_UNIT)
         # Before its Node can be Ready, a rebuilt host's old password must go.
         kube.forget_password(first)
         installer.await_healthy(first, kube)
@@ -132,7 +137,8 @@ def restore(plan: Restoration) -> list[str]:
     return [*notes, *(f"{name}: its old data is in {folder}." for name, folder in moved.items() if folder)]
 
 
-def _start_anew(control_plane: ControlPlane, plan: Restoration, roster: Roster) -> dict[str, str | None]:
+def _reset_all(control_plane: ControlPlane, plan: Restoration) -> dict[str, str | None]:
+    """Leaves every server stopped, and only the first with data. Returns where each one's old data is."""
     fleet, installer, first = control_plane.fleet, control_plane.installer, plan.first
     if not plan.snapshot and control_plane.glance().ready:
         raise Failure("etcd has found its quorum again in the meantime, so nothing was changed.")
@@ -155,11 +161,6 @@ def _start_anew(control_plane: ControlPlane, plan: Restoration, roster: Roster) 
         text = f"k3s did not reset etcd. {hint}The servers were started as they were. k3s said:\n{outcome['said']}"
         raise HostFailure(first, text)
     moved = fleet.each(plan.others, lambda name: fleet.call(name, "k3s.set_database_aside", unit=_UNIT))
-    _shut_out(fleet, plan.job, roster, plan.lost)
-    if plan.snapshot:
-        installer.apply(first, installer.joining(first))
-    else:
-        fleet.call(first, "k3s.start", unit=_UNIT)
     return {first: outcome["copy"], **moved}
 
 

@@ -11,7 +11,7 @@ from k3mesh.spec.network_values import Cidr, DnsName, Ipv4Range, virtual_ip, web
 from k3mesh.spec.pools import MOST_NODES, Pool
 from k3mesh.spec.rancher import RancherSetting
 from k3mesh.spec.registries import Registries
-from k3mesh.spec.schedule import schedule
+from k3mesh.spec.schedule import cron_schedule
 from k3mesh.spec.values import (
     DNS_LABEL,
     Boolean,
@@ -103,7 +103,7 @@ class Backups(Settings):
     Example: `Backups(schedule="0 */6 * * *", retention=20)`
     """
 
-    schedule: Annotated[str, BeforeValidator(schedule)] = Field(
+    schedule: Annotated[str, BeforeValidator(cron_schedule)] = Field(
         "0 */12 * * *", description="When to take one, in cron form."
     )
     retention: Annotated[int, BeforeValidator(whole_number(1, 10000))] = Field(

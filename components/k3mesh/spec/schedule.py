@@ -22,7 +22,7 @@ _LENGTH = rf"([0-9]{{1,6}}(?:\.[0-9]+)?)({'|'.join(_SECONDS)})"
 _DAYS_SEARCHED = 8 * 366
 
 
-def schedule(value: object) -> str:
+def cron_schedule(value: object) -> str:
     written = text(value).lower()
     try:
         if _last_due(written, datetime(2030, 1, 1)) is None:

@@ -1,0 +1,1 @@
+"""Phases against scripted hosts: no SSH, and a clock that jumps."""

@@ -1,0 +1,247 @@
+"""A host that answers the node program's verbs from a few fields. Each method is the verb of that name."""
+
+import copy
+from dataclasses import dataclass, field
+
+from tests.scripted.kubernetes import Cluster, merged
+from tests.unit.made_up_facts import AUTHORITY
+from tests.unit.pki import issue
+
+CERTIFICATE = issue("node").pem
+START_SECONDS, BOOT_SECONDS, KUBELET_SECONDS = 1, 2, 1
+
+
+class Refused(Exception):
+    """The verb answers with an error."""
+
+
+@dataclass(eq=False)
+class Host:
+    world: object
+    name: str
+    role: str
+    address: str
+    powered: bool = True
+    boot: int = 0
+    back_at: float = 0
+    roster: dict | None = None
+    units: set = field(default_factory=set)
+    lease: tuple | None = None
+
+    enabled: bool = False
+    started: float | None = None
+    registered: bool = False
+    """Since its last start."""
+    files: dict = field(default_factory=dict)
+    version: str | None = None
+    staged: str | None = None
+    owed: bool = False
+    healthy_version: str | None = None
+    unconfirmed: bool = False
+    password: bool = False
+    etcd_fails: bool = False
+    """It gets as far as asking for a seat."""
+
+    data: Cluster | None = None
+    committed: int = 0
+    tombstone: bool = False
+    old_data: list = field(default_factory=list)
+    snapshots: list = field(default_factory=list)
+    reset: dict = field(default_factory=dict)
+    refuses_reset: bool = False
+
+    @property
+    def answers(self):
+        return self.powered and self.world.now >= self.back_at
+
+    @property
+    def running(self):
+        return self.answers and self.started is not None and self.world.now >= self.started + START_SECONDS
+
+    @property
+    def ready(self):
+        return self.running and self.data in self.world.with_quorum() and self.name in self.data.voters
+
+    def _joins_with(self, flag):
+        return any(f"\n{flag}:" in text for path, text in self.files.items() if "join" in path)
+
+    def start(self):
+        """As the unit does, with its guards."""
+        may = self.role == "agent" or self.data or self._joins_with("server") or self._joins_with("cluster-init")
+        if self.started is None and may and not self.tombstone:
+            self.started, self.registered = max(self.world.now, self.back_at), False
+
+    def power_cycle(self):
+        self.boot, self.back_at, self.started = self.boot + 1, self.world.now + BOOT_SECONDS, None
+        if self.enabled:
+            self.start()
+
+    def work(self):
+        """What k3s does by itself."""
+        cluster = next(iter(self.world.with_quorum()), None)
+        if self.role == "server" and self.running and not self.data:
+            if self._joins_with("cluster-init"):
+                self.data = Cluster([self.name])
+            elif cluster and self.etcd_fails:
+                cluster.learners.setdefault(self.name, self.world.now)
+            elif cluster and self.name not in cluster.voters:
+                cluster.voters.append(self.name)
+                self.data = cluster
+        if cluster and self.has_kubelet:
+            if not self.registered:
+                labels = {"kubernetes.io/hostname": self.name}
+                spec = {"podCIDR": f"10.42.{list(self.world.hosts).index(self.name)}.0/24"}
+                status = {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"bootID": str(self.boot)}}
+                metadata = {"name": self.name, "labels": labels, "resourceVersion": "1"}
+                node = {"metadata": metadata, "spec": spec, "status": status}
+                cluster.nodes[self.name] = merged(cluster.nodes.get(self.name), node)
+                self.registered = self.password = True
+            gone = [pod for pod in cluster.pods if pod["spec"]["nodeName"] == self.name]
+            cluster.pods = [p for p in cluster.pods if p not in gone or "deletionTimestamp" not in p["metadata"]]
+
+    @property
+    def has_kubelet(self):
+        return self.kubelet_listens and self.world.now >= self.started + START_SECONDS + KUBELET_SECONDS
+
+    @property
+    def kubelet_listens(self):
+        """A moment before it first reports."""
+        return self.running and (self.role == "agent" or self.ready)
+
+    # k3s
+
+    def k3s_observe(self, unit):
+        ready = self.role == "server" and self.ready
+        names = {**dict.fromkeys(self.data.voters, True), **dict.fromkeys(self.data.learners, False)} if ready else {}
+        members = [
+            {
+                "name": name * votes,
+                "peerURLs": [f"https://{self.world.hosts[name].address}:2380"],
+                "isLearner": not votes,
+            }
+            for name, votes in names.items()
+        ]
+        return {
+            "active": self.running and (ready or self.role == "agent"),
+            "crashes": int(self.world.now) if self.etcd_fails else 0,
+            "unconfirmed": self.unconfirmed,
+            "healthy_version": self.healthy_version,
+            "has_password": self.password,
+            "certificates": [CERTIFICATE] if self.world.shows_certificates else [],
+            "has_data": bool(self.data),
+            "tombstone": self.tombstone,
+            "founding": self._joins_with("cluster-init"),
+            "authority": AUTHORITY if self.data else None,
+            "ready": ready,
+            "members": members if ready else None,
+        }
+
+    def k3s_needs_restart(self, service, version, images):
+        changed = any(self.files.get(f["path"]) != f["content"] for f in service["files"] if f["effect"] != "none")
+        return changed or self.owed or version != self.version
+
+    def k3s_apply(self, service, version, images, restart, wake):
+        if version not in (self.version, self.staged):
+            raise Refused(f"{version} is not staged")
+        if restart or self.k3s_needs_restart(service, version, images):
+            self.owed, self.unconfirmed, self.started = True, True, None
+        self.files, self.version, self.enabled = {f["path"]: f["content"] for f in service["files"]}, version, True
+        if wake:
+            self.owed = False
+            self.start()
+
+    def k3s_start(self, unit):
+        self.enabled = True
+        self.start()
+
+    def k3s_stop(self, unit, for_good):
+        self.started, self.enabled = None, self.enabled and not for_good
+
+    def k3s_confirm(self, fixed):
+        self.unconfirmed, self.healthy_version = False, self.version
+
+    def k3s_set_database_aside(self, unit):
+        self.old_data += [self.data] if self.data else []
+        self.started, self.data, self.tombstone, self.healthy_version = None, None, False, None
+        return "db-before"
+
+    def release_stage(self, version, mirror, images):
+        self.staged = version
+        return []
+
+    def snapshots_save(self, name, upload):
+        if upload or not self.ready:
+            raise Refused("k3s saved no snapshot")
+        self.snapshots.append((name, self.version))
+        return {"name": name}
+
+    def etcd_log_committed(self):
+        return self.committed
+
+    def reset_perform(self, attempt, snapshot, version):
+        assert self.started is None, f"{self.name} was reset while it ran"
+        if not self.refuses_reset:
+            source = self.world.snapshot if snapshot else self.data
+            self.old_data += [self.data] if self.data else []
+            self.data = Cluster([self.name], nodes=copy.copy(source.nodes), volumes=source.volumes)
+            self.data.lease_ends = self.world.now + self.world.lease_seconds
+            self.tombstone, self.healthy_version = False, None if snapshot else self.healthy_version
+            self.reset |= {"unfinished": True}
+        self.reset |= {"attempt": attempt, "done": not self.refuses_reset}
+        return self.reset_outcome(attempt)
+
+    def reset_outcome(self, attempt):
+        return {"done": self.reset.get("attempt") == attempt and self.reset["done"], "copy": "db-before", "said": "no"}
+
+    def reset_is_unfinished(self):
+        return self.reset.get("unfinished", False)
+
+    def reset_finish(self):
+        self.reset["unfinished"] = False
+
+    def reset_condemn(self, condemned):
+        self.tombstone = condemned
+
+    def api_request(self, method, path, body=None, seconds=0):
+        return self.data.request(method, path, body) if self.ready else (0, "Connection refused")
+
+    def api_silent_kubelets(self, nodes):
+        return {name: "no session" for name in nodes if not self.world.hosts[name].kubelet_listens}
+
+    # The rest
+
+    def mesh_prepare(self, marker, needed, one_use_key, ports):
+        links = {"eth0": [f"192.0.2.{self.address.rpartition('.')[2]}/24"]}
+        return {"public_key": f"key of {self.name}", "installed": [], "links": links, "ssh_port": 22}
+
+    def mesh_read_roster(self, owner):
+        return self.roster
+
+    def mesh_write_roster(self, roster):
+        self.roster = roster
+
+    def services_converge(self, services):
+        self.units |= {service["unit"] for service in services}
+        return []
+
+    def services_remove(self, unit):
+        self.units.discard(unit)
+
+    def holder_report(self, address, socket_path):
+        hosts = self.world.hosts.values()
+        holder = next((host for host in hosts if host.answers and "k3mesh-balancer-watch.service" in host.units), None)
+        up = {host.name: host.kubelet_listens for host in hosts}
+        backends = {f"{name}_{kind}": up for name in self.world.frontends for kind in ("ready", "thorough")}
+        assignment = {"routed_to": self.world.routed_to(self.name), "error": None}
+        return {"holds": holder is self, "backends": backends if self.units else None, "assignment": assignment}
+
+    def cleanup_clean(self, expected):
+        assert not (self.data and self.name in self.data.voters and self.world.lasts), f"{self.name} is still a voter"
+        self.started, self.enabled, self.data, self.roster, self.units = None, False, None, None, set()
+        return {"cleaned": True, "kept": None, "left": []}
+
+    def facts_boot_id(self):
+        return f"{self.boot}\n"
+
+    def system_reboot(self):
+        self.power_cycle()
