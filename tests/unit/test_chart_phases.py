@@ -6,12 +6,14 @@ import json
 
 import pytest
 
+from k3mesh.phases import helm_watch
 from k3mesh.phases.claim import claim
 from k3mesh.phases.install import await_chart
 from k3mesh.phases.report import Failure
 from k3mesh.plan.charts import Chart
 
 CHART = Chart(name="app", repo="https://example.com", version="1.0.0", namespace="apps", seconds=0, leave_out="drop it")
+VALUES = {"replicas": 2}
 CRASHING = {"restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
 
 
@@ -19,7 +21,7 @@ class Api:
     """Objects by the word for their kind in a path."""
 
     def __init__(self, **objects):
-        self.objects, self.posted = objects, []
+        self.objects, self.posted, self.deleted = objects, [], []
 
     def get(self, path):
         return self.objects.get(path.split("/")[-2])
@@ -29,6 +31,7 @@ class Api:
 
     def request(self, method, path, body=None, expect=()):
         self.posted += [body] if body else []
+        self.deleted += [path.partition("?")[0].rpartition("/")[2]] if method == "DELETE" else []
         return 200, "the log's last line"
 
 
@@ -37,12 +40,18 @@ def job(condition=None, mounts="app-values-new"):
         "selector": {"matchLabels": {"job": "1"}},
         "template": {"spec": {"volumes": [{"secret": {"name": mounts}}]}},
     }
-    return {"metadata": {}, "spec": spec, "status": {"conditions": [{"type": condition, "status": "True"}]}}
+    return {
+        "metadata": {"creationTimestamp": "5"},
+        "spec": spec,
+        "status": {"conditions": [{"type": condition, "status": "True"}]},
+    }
 
 
-def release(version, status):
-    packed = base64.b64encode(gzip.compress(json.dumps({"info": {"description": "the hook failed"}}).encode()))
-    metadata = {"name": f"sh.helm.release.v1.app.v{version}", "labels": {"version": str(version), "status": status}}
+def release(version, status, values=VALUES, said="the hook failed", **metadata):
+    record = {"info": {"description": said}, "config": values, "chart": {"metadata": {"version": "v1.0.0"}}}
+    packed = base64.b64encode(gzip.compress(json.dumps(record).encode()))
+    metadata = {"name": f"app.v{version}", "namespace": "apps", "creationTimestamp": "1"} | metadata
+    metadata["labels"] = {"version": str(version), "status": status}
     return {"metadata": metadata, "data": {"release": base64.b64encode(packed).decode()}}
 
 
@@ -57,10 +66,12 @@ def workload(of="app", **status):
 
 def verdict(offline=0, **objects):
     try:
-        await_chart(Api(**objects), CHART, "app-values-new", offline)
+        note = await_chart(
+            Api(**{"secrets": [release(1, "deployed")]} | objects), CHART, "app-values-new", VALUES, offline
+        )
     except Failure as failure:
         return str(failure)
-    return "installed"
+    return note or "installed"
 
 
 def test_only_the_job_for_these_settings_counts():
@@ -69,18 +80,51 @@ def test_only_the_job_for_these_settings_counts():
     assert "its job has not finished" in verdict(jobs=job())
 
 
-def test_a_job_that_keeps_crashing_fails_with_its_log_and_no_advice_to_touch_the_release():
-    said = verdict(jobs=job(), pods=[pod(CRASHING)], secrets=[release(1, "deployed")])
+def test_a_job_that_keeps_crashing_fails_with_its_log():
+    said = verdict(jobs=job(), pods=[pod(CRASHING)])
     assert "could not be installed" in said
     assert "the log's last line" in said
-    assert "delete job helm-install-app" in said
-    assert "delete secret" not in said
 
 
-def test_a_failed_release_fails_even_if_its_job_says_otherwise():
-    said = verdict(jobs=job("Complete"), secrets=[release(10, "failed"), release(9, "deployed")])
-    assert "Helm said: the hook failed" in said
-    assert "kubectl -n apps delete secret sh.helm.release.v1.app.v10" in said
+def test_a_job_that_ended_well_counts_only_if_its_values_were_deployed():
+    assert "does not have these settings" in verdict(jobs=job("Complete"), secrets=[release(1, "deployed", {})])
+    with_the_users_own = release(1, "deployed", {"more": 1}, creationTimestamp="6")
+    assert verdict(jobs=job("Complete"), secrets=[with_the_users_own]) == "installed"
+
+
+def test_a_job_that_did_nothing_is_run_again(monkeypatch):
+    monkeypatch.setattr(helm_watch, "_IDLE_SECONDS", 0)
+    api = Api(secrets=[release(1, "deployed")])
+    helm_watch.ReleaseWatch(api, "app", "apps", lambda _: False).obstacle(job("Complete"))
+    assert api.deleted == ["helm-install-app"]
+
+
+def test_a_failed_release_is_tried_once_more_and_its_deployed_revision_stays():
+    api = Api(secrets=[release(9, "deployed"), release(10, "failed"), release(11, "failed")])
+    watch = helm_watch.ReleaseWatch(api, "app", "apps", lambda _: True)
+    assert watch.obstacle(job("Complete"))
+    assert api.deleted == ["app.v11", "app.v10", "helm-install-app"]
+    with pytest.raises(helm_watch.ReleaseFailed):
+        watch.obstacle(job("Complete"))
+
+
+def test_a_hand_edit_gives_way_to_the_upgrade():
+    said = 'Apply failed with 1 conflict: conflict with "kubectl-edit" using apps/v1: .spec.replicas'
+    edited = [workload(), workload(of="another release")]
+    for item in edited:
+        item["metadata"]["managedFields"] = [{"manager": "helm"}, {"manager": "kubectl-edit"}]
+    api = Api(secrets=[release(2, "failed", said=said)], deployments=edited)
+    helm_watch.ReleaseWatch(api, "app", "apps", lambda _: True).obstacle(job())
+    assert api.posted == [{"metadata": {"managedFields": [{"manager": "helm"}]}}]
+
+
+def test_a_release_that_once_was_ready_does_not_fail_a_run_that_leaves_it_alone():
+    api = Api(jobs=job("Complete"), secrets=[release(1, "deployed")])
+    await_chart(api, CHART, "app-values-new", VALUES)
+    (mark,) = api.posted
+    ill = {"jobs": job("Complete"), "deployments": [workload()]}
+    assert "is installed, but not ready" in verdict(**ill)
+    assert "not changed by this run" in verdict(**ill, secrets=[release(1, "deployed", **mark["metadata"])])
 
 
 def test_the_new_pods_must_be_ready_too():

@@ -207,7 +207,9 @@ def _unzipped(snapshot: Path) -> Iterator[Path]:
 
 def _shut_out(fleet: Fleet, job: ClusterJob, roster: Roster, lost: list[str]) -> None:
     """If lost servers came back, they could have a quorum of their own behind the same address."""
-    if keys := [entry.public_key for name, entry in roster.entries.items() if name in lost]:
+    keys = [entry.public_key for name, entry in roster.entries.items() if name in lost]
+    # A run that was cut short may have changed the roster, and not yet every host's peers.
+    if keys or roster.shut_out:
         entries = {name: entry for name, entry in roster.entries.items() if name not in lost}
         tunnels.push(fleet, job.mesh, roster.next(entries=entries, shut_out=(*roster.shut_out, *keys)))
 
