@@ -58,7 +58,7 @@ def test_a_jump_host_is_offered_the_stacks_keys_and_the_operators(monkeypatch):
         monkeypatch.setenv("SSH_AUTH_SOCK", str(operators.socket))
         files.append(ours.hold(keys[0]))
         listed = ask_agent(ours.joint_socket, "ssh-add", "-L").stdout
-        assert [line.strip() for line in listed.splitlines()] == list(map(public_key, keys))
+        assert [line.rpartition(" ")[0] for line in listed.splitlines()] == list(map(public_key, keys))
         assert [ask_agent(ours.joint_socket, "ssh-add", "-T", file).returncode for file in files] == [0, 0]
 
 

@@ -3,20 +3,34 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from .system import load, read, run
 
-# Built in, these leave no trace in /sys/module.
-_SIGNS = {"br_netfilter": "/proc/sys/net/bridge/bridge-nf-call-iptables"}
+# A file and what is in it, for a module that is built in, or a container that has no /sys/module.
+_SIGNS = {
+    "br_netfilter": ("/proc/sys/net/bridge/bridge-nf-call-iptables", "\n"),
+    "overlay": ("/proc/filesystems", "\toverlay\n"),
+    "vxlan": ("/proc/kallsyms", " vxlan_newlink"),
+}
 # Ubuntu from 25.10; Raspberry Pi OS from 12 and older Ubuntu; older Raspberry Pi OS.
 _PI_COMMAND_LINES = ("/boot/firmware/current/cmdline.txt", "/boot/firmware/cmdline.txt", "/boot/cmdline.txt")
 _KUBELET_DROP_INS = Path("/var/lib/rancher/k3s/agent/etc/kubelet.conf.d")
 
 
 def has_module(name: str) -> bool:
-    if Path("/sys/module", name).exists() or (name in _SIGNS and Path(_SIGNS[name]).exists()):
-        return True
+    return Path("/sys/module", name).exists() or _may_be_loaded(name) or _shows_itself(name)
+
+
+def _shows_itself(name: str) -> bool:
+    with suppress(KeyError, OSError):
+        path, sign = _SIGNS[name]
+        return sign in Path(path).read_text()
+    return False
+
+
+def _may_be_loaded(name: str) -> bool:
     if not shutil.which("modprobe"):
         return False
     # Hardening guides forbid a module with `install NAME /bin/false`, which a dry run only prints.
