@@ -5,7 +5,7 @@ import subprocess
 import time
 from contextlib import ExitStack, suppress
 
-from tests.bench.soak.steps import FIRST, SPARES, Fault, script
+from tests.bench.soak.steps import FIRST, SPARES, Edit, Fault, Operation, script
 from tests.lab.shell import say
 from tests.lab.wait import Timeout, until
 from tests.scenarios.deployment import UP, cluster_of, descendants, hosts, kill
@@ -59,20 +59,34 @@ class Soak:
         """Hosts are back first, but nobody waits for the cluster to recover."""
         self.lasting.close()
         self.site.set(pools=pools_of(edit.pools))
-        self.kill_up(edit.killed_after) if edit.killed_after else self.up()
+        self.kill_up(edit.killed_after, *edit.flags) if edit.killed_after else self.up(*edit.flags)
 
-    def up(self):
+    def operate(self, operation):
+        """On a cluster that has recovered, with its last edit applied."""
+        self.lasting.close()
+        self.up()
+        self.findings()
+        if operation.kind == "restore":
+            for server in operation.hosts:
+                self.lab.sh(server, "systemctl stop k3s")
+            self.lab.run("k3mesh", "restore", "--yes")
+        else:
+            self.lab.sh(*operation.hosts, SHORT_SHUTDOWN)
+            self.lab.run("k3mesh", "reboot", *operation.hosts)
+        self.look_for_second_cluster(ask=True)
+
+    def up(self, *flags):
         """One that fails must have done no harm, and the next must succeed."""
         try:
-            self.site.up()
+            self.site.up(*flags)
         except AssertionError as failure:
             self.failed_ups += 1
             say(f"up failed, and is run again: {str(failure).partition('Diagnostics:')[2][:1500]}")
             self.site.up()
         self.look_for_second_cluster(ask=True)
 
-    def kill_up(self, seconds):
-        with self.site.transcript.open("a") as log, self.lab.popen(*UP, stdout=log) as process:
+    def kill_up(self, seconds, *flags):
+        with self.site.transcript.open("a") as log, self.lab.popen(*UP, *flags, stdout=log) as process:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(seconds)
             for pid in [process.pid, *descendants(process.pid)] if process.poll() is None else ():
@@ -108,7 +122,7 @@ def measure(site, figures, options):
     with site.writer() as acknowledged:
         for number, step in enumerate(script(options.seed, options.steps), 1):
             say(f"{time.strftime('%T')} step {number}: {step}")
-            soak.suffer(step) if isinstance(step, Fault) else soak.edit(step)
+            {Fault: soak.suffer, Edit: soak.edit, Operation: soak.operate}[type(step)](step)
             soak.look_for_second_cluster()
         soak.lasting.close()
         soak.up()

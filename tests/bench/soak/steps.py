@@ -11,7 +11,7 @@ SPARES = {
 }
 FIRST = {"lb": ("lb-1", "lb-2"), "server": ("server-1", "server-2", "server-3"), "agent": ("agent-1", "agent-2")}
 FAULTS = ("kill", "freeze", "partition", "reboot")
-WEIGHTS = dict.fromkeys(FAULTS, 19) | {"add": 7, "remove": 7, "interrupted up": 10}
+WEIGHTS = dict.fromkeys(FAULTS, 17) | {"add": 7, "remove": 7, "interrupted up": 10, "k3mesh reboot": 5, "restore": 3}
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,21 @@ class Edit:
     pools: dict
     change: str
     killed_after: float | None = None
+    flags: tuple = ()
 
     def __str__(self):
-        return self.change + (f", with up killed after {self.killed_after:.0f} s" if self.killed_after else "")
+        killed = f", with up killed after {self.killed_after:.0f} s" if self.killed_after else ""
+        return " ".join((self.change, *self.flags)) + killed
+
+
+@dataclass(frozen=True)
+class Operation:
+    kind: str
+    hosts: tuple
+    """The one to reboot, or the servers whose k3s stops before the restore."""
+
+    def __str__(self):
+        return f"{self.kind}: {', '.join(self.hosts)}"
 
 
 def script(seed, count):
@@ -47,12 +59,19 @@ def script(seed, count):
             hosts = [host for names in pools.values() for host in names if not before or host != before.host]
             steps.append(Fault(kind, chance.choice(hosts), chance.uniform(1, 10), chance.random() < 0.3))
             continue
+        if kind == "k3mesh reboot":
+            steps.append(Operation(kind, (chance.choice([host for names in pools.values() for host in names]),)))
+            continue
+        if kind == "restore":
+            steps.append(Operation(kind, tuple(chance.sample(pools["server"], len(pools["server"]) // 2 + 1))))
+            continue
         interrupted = kind == "interrupted up"
         if edits := list(_edits(chance, pools, ("add", "remove", "swap") if interrupted else (kind,))):
             pool, gone, new = chance.choice(edits)
             pools = pools | {pool: tuple(sorted({*pools[pool], *new} - set(gone)))}
             change = " and ".join(f"{verb} {', '.join(who)}" for verb, who in (("add", new), ("remove", gone)) if who)
-            steps.append(Edit(kind, pools, change, chance.uniform(5, 35) if interrupted else None))
+            flags = chance.choice([(), ("--continue-on-error",)])
+            steps.append(Edit(kind, pools, change, chance.uniform(5, 35) if interrupted else None, flags))
     return steps
 
 
