@@ -32,7 +32,10 @@ class Addons:
         It waits for `verified` by an option and not by an input. With an input, the engine would configure it before
         the first phase runs, and a run that repairs the API would go on believing that it is down.
         """
-        name, options = f"{self.name}-{role}", ResourceOptions(parent=self.cluster, depends_on=[self.verified.command])
+        name, options = (
+            f"{self.name}-{role}",
+            ResourceOptions(parent=self.cluster, depends_on=[self.verified.succeeded]),
+        )
         return k8s.Provider(name, kubeconfig=self.kubeconfig, cluster_identifier=name, opts=options, **settings)
 
     @cached_property

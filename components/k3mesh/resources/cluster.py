@@ -122,7 +122,7 @@ class Cluster(pulumi.ComponentResource):
         self.nodes = plan.apply(_node_table)
         kubeconfig: Output[str] = Output.secret(servers.admin.apply(lambda admin: admin.kubeconfig))
         # Whatever uses it waits until the cluster is known to work.
-        self.kubeconfig = Output.secret(Output.all(kubeconfig, verified.command.urn).apply(lambda both: both[0]))
+        self.kubeconfig = Output.secret(Output.all(kubeconfig, verified.succeeded).apply(lambda both: both[0]))
         self.server_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("server")))
         self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
 

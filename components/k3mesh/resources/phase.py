@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
 import pulumi
@@ -13,6 +14,7 @@ from pulumi_command import local
 from k3mesh.phases.jobs import Job
 from k3mesh.phases.report import Outcome
 from k3mesh.plan.record import digest
+from k3mesh.resources.engine import refuse
 
 R = TypeVar("R", bound=Outcome)
 T = TypeVar("T")
@@ -38,6 +40,21 @@ class Phase(Generic[R]):
         self.command = command
         self.outcome: Output[R] = command.stdout.apply(lambda printed: outcome.model_validate_json(printed or "{}"))
         self.outcome.apply(self._tell)
+
+    @cached_property
+    def succeeded(self) -> Output[Resource]:
+        """Its command. If that failed or was skipped under --continue-on-error, the program ends here.
+
+        Otherwise the engine would panic at the next provider that depends on it, and go on to the deletions.
+        """
+
+        def check(echoed: object) -> Resource:
+            if pulumi.contains_unknowns(echoed) and not pulumi.runtime.is_dry_run():
+                refuse("The cluster is not as planned, so nothing more is done or deleted. Mend the error above.")
+            return self.command
+
+        # Only then does a resource not even echo its inputs.
+        return Output.unsecret(self.command.logging.apply(check, run_with_unknowns=True))
 
     def _tell(self, outcome: R) -> None:
         for text in (*outcome.warnings, *(outcome.notes if outcome.finished > _STARTED else ())):
