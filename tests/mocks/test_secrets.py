@@ -85,6 +85,8 @@ def test_backup_settings_reach_the_servers_and_no_agent(supplied):
     assert {flag: value for flag, value in yaml.safe_load(config["content"]).items() if flag.startswith("etcd-")} == {
         "etcd-snapshot-schedule-cron": "0 * * * *",
         "etcd-snapshot-retention": 5,
+        "etcd-snapshot-name": "prod-d2146fca",
+        "etcd-s3-retention": 5,
         "etcd-s3": True,
         "etcd-s3-bucket": "b",
         "etcd-s3-folder": "f",

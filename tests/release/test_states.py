@@ -66,7 +66,8 @@ def test_plan_reads_it_and_keeps_every_address(pin, lab):
     assert mesh_addresses(plan["nodes"]) == mesh_addresses(outputs["nodes"])
     assert (plan["joinAddress"], plan["sans"]) == (outputs["joinAddress"], outputs["sans"])
     assert plan["problems"] == []
-    assert plan["steps"] == []
+    # IPv6-only nodes get a label and a taint.
+    assert {step["action"] for step in plan["steps"]} <= {"label"}
 
 
 def test_kubeconfig_and_doctor_read_it(pin, lab):

@@ -83,12 +83,12 @@ def test_preflight_reports_every_host_at_once_and_changes_none(site):
 
 
 def test_check_names_what_would_stop_k3s_later(site):
-    site.lab.sh("agent-1", "mount --bind /var /var && mount -o remount,bind,noexec /var")
+    site.lab.sh("agent-1", "mount -o remount,bind,noexec /var/lib/rancher")
     site.lab.sh("server-3", "hostname server-1")
     said = site.lab.run("k3mesh", "check", check=False).stdout
-    site.lab.sh("agent-1", "umount /var")
+    site.lab.sh("agent-1", "mount -o remount,bind,exec /var/lib/rancher")
     site.lab.sh("server-3", "hostname server-3")
-    assert "/var is mounted noexec" in " ".join(said.split())
+    assert "agent-1: /var/lib/rancher is mounted noexec" in " ".join(said.split())
     assert "the same host name as server-1" in " ".join(said.split())
 
 

@@ -1,5 +1,6 @@
 """Try the pod network from this node: other nodes' ends of it, and the cluster's DNS."""
 
+import errno
 import json
 import os
 import socket
@@ -12,6 +13,7 @@ from typing import Any
 from . import probe
 from .system import run
 
+_FLANNEL = "flannel.1"
 _DNS_PORT = 53
 # A Service picks a pod for each source port.
 _SOURCE_PORTS = 8
@@ -21,7 +23,7 @@ _RESEND_SECONDS = 0.5
 def gateways() -> list[str]:
     """flannel's device on each other node has the first address of that node's pod range."""
     routes = json.loads(run("ip", "-json", "-4", "route").stdout)
-    return [route["gateway"] for route in routes if route.get("dev") == "flannel.1" and "gateway" in route]
+    return [route["gateway"] for route in routes if route.get("dev") == _FLANNEL and "gateway" in route]
 
 
 def paths(addresses: list[str], mtu: int, seconds: float) -> dict[str, Any]:
@@ -46,6 +48,11 @@ def _lookup(address: str, name: str, seconds: float) -> str | None:
     try:
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as asker:
             asker.settimeout(_RESEND_SECONDS)
+            if asker.connect_ex((address, _DNS_PORT)) == errno.ENETUNREACH:
+                # An IPv6-only host has no route that covers Services. Its pods need none, and a bound socket neither.
+                if not os.path.exists(f"/sys/class/net/{_FLANNEL}"):
+                    return None
+                asker.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, _FLANNEL.encode())
             asker.connect((address, _DNS_PORT))
             while time.monotonic() < deadline:
                 asker.send(query)

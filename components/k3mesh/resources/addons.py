@@ -25,6 +25,8 @@ class Addons:
     job: Output[K3sJob]
     """For phases that ask the API through a server."""
     verified: phase.Phase[Any]
+    working: Output[Resource] | None = None
+    """Its command, or the end of the program if it was skipped."""
 
     def provider(self, role: str, **settings: Any) -> k8s.Provider:
         """With a constant identifier, no new address or certificate replaces it or anything that uses it.
@@ -34,7 +36,7 @@ class Addons:
         """
         name, options = (
             f"{self.name}-{role}",
-            ResourceOptions(parent=self.cluster, depends_on=[self.verified.succeeded]),
+            ResourceOptions(parent=self.cluster, depends_on=[verified]),
         )
         return k8s.Provider(name, kubeconfig=self.kubeconfig, cluster_identifier=name, opts=options, **settings)
 

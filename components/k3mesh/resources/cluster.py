@@ -70,7 +70,8 @@ class Cluster(pulumi.ComponentResource):
             pulumi.log.warn(warning, self)
         child, supplied = ResourceOptions(parent=self), credentials.checked(outline)
 
-        generated = phase.once(self, name, "secrets", supplied.apply(lambda _: Job()), Generated).outcome
+        begun = phase.once(self, name, "secrets", supplied.apply(lambda _: Job()), Generated)
+        generated = begun.outcome
         keyring = Output.all(supplied, generated).apply(lambda both: both[0].keyring(both[1]))
         tokens = Output.all(supplied, generated).apply(lambda both: both[0].tokens(both[1]))
 
@@ -112,6 +113,7 @@ class Cluster(pulumi.ComponentResource):
         retired = phase.repeating(self, name, "retire", job, Retired, follows=earlier)
         guards.release(retired.outcome, mesh_plan)
         verified = phase.repeating(self, name, "verify", job, Verified, follows=[*earlier, retired])
+        working = verified.stop_if_skipped(begun)
         Output.all(verified.outcome, servers.admin).apply(
             lambda both: self._warn_of(min(both[0].first_expiry, both[1].expires))
         )
@@ -122,11 +124,13 @@ class Cluster(pulumi.ComponentResource):
         self.nodes = plan.apply(_node_table)
         kubeconfig: Output[str] = Output.secret(servers.admin.apply(lambda admin: admin.kubeconfig))
         # Whatever uses it waits until the cluster is known to work.
-        self.kubeconfig = Output.secret(Output.all(kubeconfig, verified.succeeded).apply(lambda both: both[0]))
+        self.kubeconfig = Output.secret(Output.all(kubeconfig, working).apply(lambda both: both[0]))
         self.server_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("server")))
         self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
 
-        addons = self._addons = Addons(name, self, outline.addons, kubeconfig, job.apply(_through_servers), verified)
+        addons = self._addons = Addons(
+            name, self, outline.addons, kubeconfig, job.apply(_through_servers), verified, working
+        )
         if outline.k3s.dns:
             addons.serve_dns()
         self.ingress = None

@@ -4,7 +4,6 @@ import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
 import pulumi
@@ -41,20 +40,23 @@ class Phase(Generic[R]):
         self.outcome: Output[R] = command.stdout.apply(lambda printed: outcome.model_validate_json(printed or "{}"))
         self.outcome.apply(self._tell)
 
-    @cached_property
-    def succeeded(self) -> Output[Resource]:
-        """Its command. If that failed or was skipped under --continue-on-error, the program ends here.
+    def stop_if_skipped(self, earlier: "Phase[Any]") -> Output[Resource]:
+        """Its command. If `earlier` has run and this has not, as under --continue-on-error, the program ends here.
 
-        Otherwise the engine would panic at the next provider that depends on it, and go on to the deletions.
+        Otherwise the engine would panic at the next provider that depends on it, or go on to the deletions.
         """
 
-        def check(echoed: object) -> Resource:
-            if pulumi.contains_unknowns(echoed) and not pulumi.runtime.is_dry_run():
-                refuse("The cluster is not as planned, so nothing more is done or deleted. Mend the error above.")
+        def has_run(phase: Phase[Any]) -> Output[bool]:
+            return phase.command.stdout.apply(lambda said: not pulumi.contains_unknowns(said), run_with_unknowns=True)
+
+        def check(began: bool, ended: bool) -> Resource:
+            if began and not ended and not pulumi.runtime.is_dry_run():
+                refuse(
+                    "The cluster is not as planned, so nothing more is done or deleted. Mend that, and run pulumi up."
+                )
             return self.command
 
-        # Only then does a resource not even echo its inputs.
-        return Output.unsecret(self.command.logging.apply(check, run_with_unknowns=True))
+        return Output.unsecret(Output.all(has_run(earlier), has_run(self)).apply(lambda both: check(*both)))
 
     def _tell(self, outcome: R) -> None:
         for text in (*outcome.warnings, *(outcome.notes if outcome.finished > _STARTED else ())):
