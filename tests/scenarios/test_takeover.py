@@ -112,7 +112,8 @@ def test_the_release_builds_a_cluster_with_an_app_and_data(site):
     }
     site.lab.use_stack(cluster_of("takeover", **pools))
     site.pulumi(*UP, env=unpack(RELEASE, site.lab.folder / "release"))
-    web.run_mirror(site, "agent-1")
+    # Not on an agent: before Kubernetes 1.35, a restarted kubelet reports its pods unready for a moment.
+    web.run_mirror(site, SERVER)
     web.wait_until_it_answers(site, VIP, web.MIRROR)
     site.kubectl("create", "secret", "generic", "kept", "--from-literal=since=the release")
     site.kubectl("exec", "mirror", "--", "sh", "-c", "date > /kept")

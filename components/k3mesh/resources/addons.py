@@ -34,6 +34,7 @@ class Addons:
         It waits for `verified` by an option and not by an input. With an input, the engine would configure it before
         the first phase runs, and a run that repairs the API would go on believing that it is down.
         """
+        verified = self.verified.command if self.working is None else self.working
         name, options = (
             f"{self.name}-{role}",
             ResourceOptions(parent=self.cluster, depends_on=[verified]),
