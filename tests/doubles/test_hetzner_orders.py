@@ -52,6 +52,16 @@ def test_only_what_would_be_created_is_refused_and_before_anything_is(api, stack
     assert stack.vm_ids() == {}
 
 
+def test_a_new_account_gets_its_balancers_and_servers_and_can_do_without_the_rest(api, stack):
+    api.limit_servers(5)
+    stack.configure(HETZNER)
+    assert "or lower pools.web.count, even to 0" in stack.failing_up()
+    assert set(stack.vm_ids()) == {"lb-1", "lb-2", "server-1", "server-2", "server-3"}
+    stack.configure(edited(HETZNER, {"pools.web.count": 0}))
+    stack.up()
+    stack.pulumi("preview", "--refresh", "--expect-no-changes")
+
+
 @pytest.mark.full
 def test_a_catalogue_that_cannot_be_read_stops_nothing(api, stack):
     stack.configure(HETZNER)

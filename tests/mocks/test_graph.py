@@ -53,6 +53,7 @@ STORED_AT_HETZNER = {
 VMS = ("lb-1", "lb-2", "server-1", "server-2", "server-3", "web-1", "web-2")
 ADDED_AT_HETZNER = {
     ("k3mesh-hetzner", COMMAND): "k3mesh-hetzner-made",
+    ("k3mesh-hetzner", "hcloud:index/firewall:Firewall"): "k3mesh-hetzner-firewall-joining",
     ("k3mesh", COMMAND): " ".join(f"k3mesh-{node}-guard" for node in VMS),
 }
 STORED_WITH_CHARTS = {

@@ -26,7 +26,7 @@ def test_pulumi_never_assigns_the_floating_ip_and_no_balancer_takes_it_along(het
 
 def test_no_edit_replaces_or_powers_off_a_vm(hetzner):
     for server in hetzner.of_type(SERVER).values():
-        harmless = {"name", "labels", "firewallIds", "deleteProtection", "rebuildProtection"}
+        harmless = {"name", "labels", "firewallIds", "ignoreRemoteFirewallIds", "deleteProtection", "rebuildProtection"}
         assert set(server.inputs) - harmless <= set(server.request.ignoreChanges)
         assert not harmless & set(server.request.ignoreChanges)
         assert not server.request.protect
@@ -50,7 +50,9 @@ def test_firewalls_are_closed_and_come_before_any_ssh(hetzner):
     assert admitted(hetzner, "nodes") == common
     balancers = admitted(hetzner, "balancers")
     nodes = {f"{node['address']}/32" for node in hetzner.outputs["nodes"].values() if node["role"] != "balancer"}
-    assert set(balancers.pop(("tcp", "6443"))) == {"198.51.100.7/32", *nodes}
+    assert balancers.pop(("tcp", "6443")) == ["198.51.100.7/32"]
+    assert {port: set(sources) for port, sources in admitted(hetzner, "joining").items()} == {("tcp", "6443"): nodes}
+    assert "k3mesh-hetzner-firewall-joining" in hetzner.waits_for(hetzner.phases["preflight"])
     assert balancers == common | {("tcp", "80"): ANYWHERE, ("tcp", "443"): ANYWHERE}
     for name, server in hetzner.of_type(SERVER).items():
         firewall = "k3mesh-hetzner-firewall-" + ("balancers" if "-lb-" in name else "nodes")

@@ -41,7 +41,7 @@ def mesh_addresses(nodes):
 
 def harmless_steps(resource):
     name = resource["urn"].rpartition("::")[2]
-    if name in RUN_ONCE or resource["type"] in ("hcloud:index/server:Server", "hcloud:index/floatingIp:FloatingIp"):
+    if name in RUN_ONCE or resource["type"] == "hcloud:index/floatingIp:FloatingIp":
         return {"same"}
     if resource["type"] == COMMAND and name != CLEANUP:
         return {"same", "update", "replace", "create-replacement", "delete-replaced"}
@@ -56,7 +56,9 @@ def test_the_preview_keeps_every_resource_and_only_runs_phases_that_repeat(pin, 
     allowed = {urn: harmless_steps(one) for urn, one in stored.items()}
     assert [(step["op"], step["urn"]) for step in steps if step["op"] not in allowed.get(step["urn"], step["op"])] == []
     assert stored.keys() - {step["urn"] for step in steps} == set()
-    assert [step["urn"] for step in steps if step["op"] == "create" and "$hcloud:" in step["urn"]] == []
+    at_hetzner = [step for step in steps if "$hcloud:" in step["urn"] and "Firewall::" not in step["urn"]]
+    assert [step["urn"] for step in at_hetzner if step["op"] == "create"] == []
+    assert {name for step in at_hetzner for name in step.get("diffReasons") or ()} <= {"ignoreRemoteFirewallIds"}
 
 
 def test_plan_reads_it_and_keeps_every_address(pin, lab):
@@ -66,8 +68,8 @@ def test_plan_reads_it_and_keeps_every_address(pin, lab):
     assert mesh_addresses(plan["nodes"]) == mesh_addresses(outputs["nodes"])
     assert (plan["joinAddress"], plan["sans"]) == (outputs["joinAddress"], outputs["sans"])
     assert plan["problems"] == []
-    # IPv6-only nodes get a label and a taint.
-    assert {step["action"] for step in plan["steps"]} <= {"label"}
+    # IPv6-only nodes get a taint, and the VMs' addresses move to a firewall of their own.
+    assert {step["subject"] for step in plan["steps"]} <= {"labels, taints", "Hetzner's firewall"}
 
 
 def test_kubeconfig_and_doctor_read_it(pin, lab):

@@ -36,7 +36,12 @@ def export_of(written, finished=True, resolved=None):
             add(f"hetzner-vm-{name}", "hcloud:index/server:Server", outputs=made, protect=cloud.delete_protection)
         for family in cloud.floating_ip_types:
             add(f"hetzner-floating-{family}", "hcloud:index/floatingIp:FloatingIp", outputs={"homeLocation": "fsn1"})
-        for kind, rules in {"nodes": cloud.node_rules(), "balancers": cloud.balancer_rules(plan.api_sources)}.items():
+        known = plan_settings(written).api_sources
+        of_balancers = {
+            "balancers": cloud.balancer_rules(known),
+            "joining": cloud.joining_rules(plan.api_sources, known),
+        }
+        for kind, rules in {"nodes": cloud.node_rules(), **of_balancers}.items():
             stored = [{"protocol": rule.protocol, "port": rule.port, "sourceIps": rule.sources} for rule in rules]
             add(f"hetzner-firewall-{kind}", "hcloud:index/firewall:Firewall", inputs={"rules": stored})
     return json.dumps({"deployment": {"resources": resources}})
@@ -126,8 +131,8 @@ def test_a_first_up_creates_and_founds():
     _, found = against_export(plan_settings(HETZNER), '{"deployment": {}}', None)
     assert told(found, reloads=True) == [
         "create floating IP",
-        "create VM server-1 server-2 server-3 web-1 web-2",
-        "create VM lb-1 lb-2",
+        "create VM lb-1 lb-2 server-1 server-2 server-3",
+        "create VM web-1 web-2",
         "connect wireguard lb-1 lb-2 server-1 server-2 server-3 web-1 web-2",
         "join haproxy, keepalived lb-1 lb-2",
         "found k3s server-1 1/1",

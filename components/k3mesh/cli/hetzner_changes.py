@@ -7,10 +7,10 @@ from ipaddress import IPv4Address, IPv6Address
 from k3mesh.cli.stack_state import Resource
 from k3mesh.operations.change import Step
 from k3mesh.phases.jobs import ClusterJob
-from k3mesh.plan import Plan, Provisioned, Vm
+from k3mesh.plan import Plan, Provisioned, Vm, build_plan
 from k3mesh.plan.balancers import HetznerFailover
 from k3mesh.plan.endpoint import UNASSIGNED, UNASSIGNED_V6
-from k3mesh.plan.hetzner import HetznerPlan
+from k3mesh.plan.hetzner import HetznerPlan, Rule
 from k3mesh.spec import Problem
 
 # From ranges that no host has. A new address must differ from every old one, or its effects would not show.
@@ -60,17 +60,26 @@ class AtHetzner:
             return
         for family in (family for family in wanted.floating_ip_types if family not in self.floating_ips):
             yield Step("create", (), "floating IP", family)
-        for kind, rules in {"nodes": wanted.node_rules(), "balancers": wanted.balancer_rules(plan.api_sources)}.items():
-            behind = tuple(name for name, vm in wanted.vms.items() if (vm.role == "balancer") == (kind == "balancers"))
-            if behind and kind in self.firewalls:
-                stored = self.firewalls[kind]["inputs"]["rules"]
-                was = {(rule["protocol"], rule.get("port"), source) for rule in stored for source in rule["sourceIps"]}
-                if was != {(rule.protocol, rule.port, source) for rule in rules for source in rule.sources}:
-                    yield Step("update", behind, "Hetzner's firewall")
-            orders: dict[str, list[str]] = {}
-            for name in (name for name in behind if name not in self.vms):
-                orders.setdefault(f"{wanted.vms[name].type} in {wanted.vms[name].location}", []).append(name)
-            yield from (Step("create", tuple(names), "VM", order) for order, names in orders.items())
+        known = build_plan(plan.spec).api_sources
+        balancers = tuple(name for name, vm in wanted.vms.items() if vm.role == "balancer")
+        nodes = tuple(name for name in wanted.vms if name not in balancers)
+        if balancers and self._differs("balancers", wanted.balancer_rules(known)):
+            yield Step("update", balancers, "Hetzner's firewall")
+        if nodes and self._differs("nodes", wanted.node_rules()):
+            yield Step("update", nodes, "Hetzner's firewall")
+        orders: dict[tuple[bool, str], list[str]] = {}
+        for name, vm in ((name, vm) for name, vm in wanted.vms.items() if name not in self.vms):
+            orders.setdefault((vm.role == "agent", f"{vm.type} in {vm.location}"), []).append(name)
+        yield from (Step("create", tuple(orders[order]), "VM", order[1]) for order in sorted(orders))
+        if balancers and self._differs("joining", wanted.joining_rules(plan.api_sources, known)):
+            yield Step("update", balancers, "Hetzner's firewall")
+
+    def _differs(self, firewall: str, rules: Sequence[Rule]) -> bool:
+        if firewall not in self.firewalls:
+            return False
+        stored = self.firewalls[firewall]["inputs"].get("rules", [])
+        was = {(rule["protocol"], rule.get("port"), source) for rule in stored for source in rule["sourceIps"]}
+        return was != {(rule.protocol, rule.port, source) for rule in rules for source in rule.sources}
 
     def _unwanted(self, wanted: HetznerPlan | None) -> tuple[list[str], list[str]]:
         vms, families = (wanted.vms, wanted.floating_ip_types) if wanted else ({}, ())

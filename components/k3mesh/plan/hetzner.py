@@ -63,10 +63,16 @@ class HetznerPlan(Record):
     def balancer_rules(self, api_sources: tuple[str, ...]) -> list[Rule]:
         forwarded = (rule for port in self.forwarded_ports for rule in _rules("Forwarded", str(port), ANYWHERE))
         rules = [*self.node_rules(), *forwarded]
-        room = SOURCES_PER_FIREWALL - sum(len(rule.sources) for rule in rules)
-        if len(api_sources) > room:
-            return [*rules, *_rules("API, filtered on the host", str(self.api_port), ANYWHERE)]
-        return [*rules, *_rules("API", str(self.api_port), api_sources)]
+        return [*rules, *self._api_rules(api_sources, taken=sum(len(rule.sources) for rule in rules))]
+
+    def joining_rules(self, api_sources: tuple[str, ...], known_before: tuple[str, ...]) -> list[Rule]:
+        """For the sources that are known only once the VMs exist."""
+        return self._api_rules(tuple(source for source in api_sources if source not in known_before), taken=0)
+
+    def _api_rules(self, sources: tuple[str, ...], taken: int) -> list[Rule]:
+        if len(sources) > SOURCES_PER_FIREWALL - taken:
+            return list(_rules("API, filtered on the host", str(self.api_port), ANYWHERE))
+        return list(_rules("API", str(self.api_port), sources))
 
 
 def _rules(description: str, port: str, sources: tuple[str, ...]) -> Iterator[Rule]:

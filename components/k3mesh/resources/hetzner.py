@@ -1,6 +1,6 @@
 """Everything at Hetzner: VMs, their firewalls and placement groups, and the floating IPs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from ipaddress import ip_interface
@@ -34,7 +34,7 @@ class HetznerMachinesArgs:
     api: Input[HetznerApi]
     keyring: Input[Keyring]
     api_sources: Callable[[Output[Provisioned]], Output[tuple[str, ...]]]
-    """Who may reach the API, given all the VMs but the balancers."""
+    """Who may reach the API, given some of the VMs."""
     on_vm: Callable[[str, Output[str]], None] | None = None
     """Is told each node's name and its VM's id."""
 
@@ -84,39 +84,63 @@ class HetznerMachines(pulumi.ComponentResource):
         }
 
         self._floating_ips: list[hcloud.FloatingIp] = []
+        self._servers: dict[str, hcloud.Server] = {}
+        self._firewalls: list[hcloud.Firewall] = []
         floating = Output.all(*map(self._floating_ip, plan.floating_ip_types))
-        # The balancers' firewall lists the other VMs' addresses, so those come first.
-        balancers = [node for node, vm in plan.vms.items() if vm.role == "balancer"]
-        vms = self._vms("nodes", [node for node in plan.vms if node not in balancers], plan.node_rules())
-        sources = args.api_sources(
-            Output.all(**vms).apply(lambda vms: Provisioned(vms=dict(vms or {}), floating_ips={}))
-        )
-        vms |= self._vms("balancers", balancers, sources.apply(plan.balancer_rules))
-        made = Output.all(Output.all(**vms), floating).apply(
+        vms = self._all_vms(args)
+        made = Output.all(Output.all(**vms), floating, *(firewall.urn for firewall in self._firewalls)).apply(
             lambda both: Provisioned(vms=both[0], floating_ips=dict(both[1]))
         )
         self.provisioned = phase.funnelled(self, f"{name}-made", made)
         self.register_outputs({})
 
-    def _vms(self, kind: str, nodes: list[str], rules: Input[list[Rule]]) -> dict[str, Output[Vm]]:
-        if not nodes:
-            return {}
+    def _all_vms(self, args: HetznerMachinesArgs) -> dict[str, Output[Vm]]:
+        """Agents come last, so that an account's limit leaves a cluster that can run without them."""
+        plan = self._plan
+        balancers, servers, agents = (
+            [node for node, vm in plan.vms.items() if vm.role == role] for role in ("balancer", "server", "agent")
+        )
+
+        def sources(vms: dict[str, Output[Vm]]) -> Output[tuple[str, ...]]:
+            known = Output.all(**vms).apply(lambda vms: Provisioned(vms=dict(vms or {}), floating_ips={}))
+            return args.api_sources(known)
+
+        fronts: dict[str, Output[Vm]] = {}
+        if balancers:
+            firewall = self._firewall("balancers", sources({}).apply(plan.balancer_rules))
+            fronts = {node: self._vm(node, firewall) for node in balancers}
+        if not servers and not agents:
+            return fronts
+        firewall = self._firewall("nodes", plan.node_rules())
+        nodes = {node: self._vm(node, firewall) for node in servers}
+        first = list(self._servers.values())
+        nodes |= {node: self._vm(node, firewall, after=first) for node in agents}
+        if balancers:
+            # The balancers' first firewall cannot list VMs that come after them.
+            rules = Output.all(sources(nodes), sources({})).apply(lambda both: plan.joining_rules(*both))
+            targets = [hcloud.FirewallApplyToArgs(server=self._servers[node].id.apply(int)) for node in balancers]
+            self._firewall("joining", rules, apply_tos=targets)
+        return nodes | fronts
+
+    def _firewall(self, kind: str, rules: Input[list[Rule]], **inputs: Any) -> hcloud.Firewall:
         firewall = hcloud.Firewall(
             f"{self._prefix}-firewall-{kind}",
             name=f"{self._plan.cluster}-{kind}",
             labels=self._labels,
             rules=Output.from_input(rules).apply(_rule_arguments),
             opts=self._options,
+            **inputs,
         )
-        return {node: self._vm(node, firewall) for node in nodes}
+        self._firewalls.append(firewall)
+        return firewall
 
     def _protected(self, ignored: list[str]) -> ResourceOptions:
         return self._options.merge(ResourceOptions(ignore_changes=ignored, protect=self._plan.delete_protection))
 
-    def _vm(self, node: str, firewall: hcloud.Firewall) -> Output[Vm]:
+    def _vm(self, node: str, firewall: hcloud.Firewall, after: Sequence[pulumi.Resource] = ()) -> Output[Vm]:
         planned, protected = self._plan.vms[node], self._plan.delete_protection
         cloud_config: Output[str] = Output.secret(self._keyring.apply(partial(_user_data, node)))
-        server = hcloud.Server(
+        server = self._servers[node] = hcloud.Server(
             f"{self._prefix}-vm-{node}",
             name=planned.name,
             server_type=planned.type,
@@ -126,12 +150,14 @@ class HetznerMachines(pulumi.ComponentResource):
             user_data=cloud_config,
             labels=self._labels | {"k3mesh.io/pool": planned.pool, "k3mesh.io/role": planned.role},
             firewall_ids=[firewall.id.apply(int)],
+            # Or a refresh would take the firewall for joining off again.
+            ignore_remote_firewall_ids=True if planned.role == "balancer" else None,
             placement_group_id=self._groups[planned.placement_group].id.apply(int) if planned.placement_group else None,
             delete_protection=protected,
             rebuild_protection=protected,
             # Balancers go before the floating IPs do, or they would assign them again while Pulumi deletes them.
             opts=self._protected(_FROZEN).merge(
-                ResourceOptions(depends_on=self._floating_ips if planned.role == "balancer" else [])
+                ResourceOptions(depends_on=self._floating_ips if planned.role == "balancer" else list(after))
             ),
         )
         if self._on_vm:
