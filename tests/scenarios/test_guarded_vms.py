@@ -51,7 +51,7 @@ def test_continue_on_error_keeps_the_servers_whose_successors_are_sold_out(site,
 
 def test_a_vm_cannot_be_replaced_by_hand(site, hetzner):
     machines = vm_ids(hetzner)
-    assert "server-1: it has not been retired" in attempt(site, "--replace", urn(site, "vm-server-1"))
+    assert "it is your node, so keep it" in attempt(site, "--replace", urn(site, "vm-server-1"))
     assert vm_ids(hetzner) == machines
     site.up()
 

@@ -50,7 +50,8 @@ def advice(error: str, vm: PlannedVm | None) -> str | None:
         return (
             f"The project already has {what} that is not in this stack's state. If an interrupted run created it, "
             "it has joined nothing: delete it in Hetzner's console, and run pulumi up. "
-            "If it is another cluster's, change this cluster's name."
+            "If it is another cluster's, change this cluster's name. "
+            "If you gave --replace, it is your node, so keep it: remove the node in one up, and add it in the next."
         )
     if "not_found" in error:
         return "It was deleted outside Pulumi. Add --refresh, to pulumi up and to pulumi destroy."
