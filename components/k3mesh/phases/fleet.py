@@ -119,7 +119,11 @@ class Fleet:
         return reply["result"]
 
     def answers(self, name: str) -> bool:
-        return bool(self.attempt([name], lambda name: self.call(name, "facts.clock"))[0])
+        try:
+            self.call(name, "facts.clock")
+        except Failure:
+            return False
+        return True
 
     def attempt(self, names: Iterable[str], work: Callable[[str], T]) -> tuple[dict[str, T], dict[str, Failure]]:
         """Do `work` for each host, in parallel, and return the results and the failures."""
