@@ -326,6 +326,7 @@ def test_an_address_missing_from_the_certificate_fails_and_the_plans_address_nev
             site.kubectl(f"--server=https://{server}:6443", f"--tls-server-name={name}", "get", "--raw", "/readyz")
 
 
+@pytest.mark.full
 def test_a_virtual_mac_carries_the_vip_through_a_router_that_ignores_gratuitous_arp(site):
     vip = "192.0.2.101"
     # It believes only the ARP packets that are addressed to it.

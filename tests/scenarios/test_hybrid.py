@@ -123,6 +123,7 @@ def test_the_floating_ip_fails_over_through_every_kind_of_api_error(site, hetzne
     site.wait_until_standing_by(dead)
 
 
+@pytest.mark.full
 def test_a_split_between_the_balancers_heals_and_the_pair_then_rests(site, hetzner):
     nodes = site.outputs()["nodes"]
     rule = "meta l4proto 112 drop"
