@@ -41,7 +41,10 @@ def lab_script(site, *arguments):
 
 def test_up_builds_a_cluster(site):
     stack = {f"{CHECKOUT}/stacks/Pulumi.small.yaml": yaml.safe_dump({"config": {"k3mesh:cluster": SMALL}})}
-    site.lab.add_host("machine", "192.0.2.9", files=what_the_lab_needs() | stack, system="debian-13-guest")
+    # Masked, since it would hide a checkout under /tmp.
+    files = what_the_lab_needs() | stack | {"/etc/systemd/system/tmp.mount": ""}
+    if "machine" not in site.lab.host_names():
+        site.lab.add_host("machine", "192.0.2.9", files=files, system="debian-13-guest")
 
     assert "Things to try" in lab_script(site, "up", "small")
 
