@@ -45,6 +45,8 @@ def test_up_builds_a_cluster(site):
     files = what_the_lab_needs() | stack | {"/etc/systemd/system/tmp.mount": ""}
     if "machine" not in site.lab.host_names():
         site.lab.add_host("machine", "192.0.2.9", files=files, system="debian-13-guest")
+    # As docs/lab.md asks of the machine's owner.
+    site.lab.sh("machine", "modprobe -a overlay vxlan br_netfilter")
 
     assert "Things to try" in lab_script(site, "up", "small")
 
