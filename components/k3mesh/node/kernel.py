@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .system import load, read, run
 
-# A file and what is in it, for a module that is built in, or a container that has no /sys/module.
+# A file and what is in it, for a module that is built in, where /sys/module does not show it.
 _SIGNS = {
     "br_netfilter": ("/proc/sys/net/bridge/bridge-nf-call-iptables", "\n"),
     "overlay": ("/proc/filesystems", "\toverlay\n"),
@@ -20,7 +20,8 @@ _KUBELET_DROP_INS = Path("/var/lib/rancher/k3s/agent/etc/kubelet.conf.d")
 
 
 def has_module(name: str) -> bool:
-    return Path("/sys/module", name).exists() or _may_be_loaded(name) or _shows_itself(name)
+    loaded = Path("/sys/module", name).exists() or f"\n{name} " in f"\n{read('/proc/modules')}"
+    return loaded or _may_be_loaded(name) or _shows_itself(name)
 
 
 def _shows_itself(name: str) -> bool:
