@@ -48,7 +48,8 @@ def test_up_builds_a_cluster(site):
     # As docs/lab.md asks of the machine's owner.
     site.lab.sh("machine", "modprobe -a overlay vxlan br_netfilter")
 
-    assert "Things to try" in lab_script(site, "up", "small")
+    # A whole cluster on an emulated processor can miss a deadline. The next up resumes.
+    assert "Things to try" in until(lambda: lab_script(site, "up", "small"), SECONDS / 2, "the cluster", 2)
 
     assert lab_script(site, "ssh", "server-1", "stat --file-system --format=%T /sys/fs/cgroup") == "cgroup2fs\n"
     assert " k3mesh: " in lab_script(site, "ssh", "server-1", "ip link show type wireguard")
