@@ -102,6 +102,9 @@ class Container(Host):
             if link:
                 sandbox.sh(f"ip -n {self.netns} link delete {link['ifname']}")
         sandbox.sh(f"ip netns delete {self.netns}; rm -rf /run/systemd/nspawn/propagate/{self.name}")
+        # A killed nspawn of systemd 257 leaves this mount, and then refuses to start the host again.
+        export = f"/run/systemd/nspawn/unix-export/{self.name}"
+        sandbox.sh(f"! mountpoint -q {export} || umount --lazy {export}; rm -rf {export}")
 
 
 def _status(pid):
