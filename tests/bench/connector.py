@@ -9,6 +9,8 @@ from collections import Counter
 
 REQUEST = b"GET / HTTP/1.0\r\nHost: nobody.example.com\r\n\r\n"
 PATIENCE_SECONDS = 10
+# Past this the lab is not keeping up, and more would only use up the client's files.
+MOST_AT_ONCE = 1000
 
 
 def connect(address, rate, seconds):
@@ -22,6 +24,9 @@ def connect(address, rate, seconds):
     while opened < rate * seconds or under_way:
         now = time.monotonic()
         while opened < min(now - started, seconds) * rate:
+            if len(under_way) >= MOST_AT_ONCE:
+                outcomes["not opened"], opened = outcomes["not opened"] + 1, opened + 1
+                continue
             connection = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
             connection.connect_ex((address, 80))
             poller.register(connection, select.EPOLLOUT)
