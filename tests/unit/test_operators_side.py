@@ -7,9 +7,11 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+import k3mesh
 from k3mesh.phases import guard, preflight
 from k3mesh.phases.jobs import Keyring, PreflightJob
 from k3mesh.phases.key_agent import KeyAgent
@@ -19,7 +21,7 @@ from k3mesh.phases.report import Failure
 from k3mesh.plan import plan_settings
 from tests.lab.wait import until
 from tests.scripted.world import signature
-from tests.unit.layouts import ROOT, SEGMENT
+from tests.unit.layouts import SEGMENT
 
 KEYRING = Keyring(owner="", seed="seed", vm_key="")
 HOLD_A_KEY = """from k3mesh.phases.fleet import Fleet
@@ -125,7 +127,7 @@ def test_a_vm_may_go_only_when_this_run_has_retired_it(monkeypatch, tmp_path):
 
 
 def test_every_verb_that_is_sent_exists_and_takes_its_arguments():
-    trees = (ast.parse(path.read_text()) for path in (ROOT / "components/k3mesh").rglob("*.py"))
+    trees = (ast.parse(path.read_text()) for path in Path(k3mesh.__file__).parent.rglob("*.py"))
     nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
     calls = [node for node in nodes if getattr(node.func, "attr", "") == "call" and node.args[1:]]
     literal = [call for call in calls if isinstance(call.args[1], ast.Constant)]
