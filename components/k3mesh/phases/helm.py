@@ -68,8 +68,3 @@ def latest_release(kube: Kube, chart: Chart) -> Release | None:
 
 def job_path(chart: str) -> str:
     return f"/apis/batch/v1/namespaces/{HOME}/jobs/helm-install-{chart}"
-
-
-def conditions(job: Object | None) -> set[str]:
-    listed = (job or {}).get("status", {}).get("conditions", [])
-    return {entry["type"] for entry in listed if entry["status"] == "True"}

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from itertools import takewhile
 
-from k3mesh.phases.helm import Release, conditions, job_path, releases
-from k3mesh.phases.kube import Kube, Object
+from k3mesh.phases.helm import Release, job_path, releases
+from k3mesh.phases.kube import Kube, Object, true_conditions
 from k3mesh.phases.report import progress
 
 TRYING_AGAIN = "its last revision failed, and is being tried again"
@@ -40,7 +40,7 @@ class ReleaseWatch:
             return TRYING_AGAIN
         if history and history[0].status == "deployed" and self._is_wanted(history[0]):
             return None
-        if "Complete" not in conditions(job):
+        if "Complete" not in true_conditions(job):
             self._idle_since = None
             return "its job has not finished"
         # Some releases of k3s have a job exit with 0 when it has done nothing.

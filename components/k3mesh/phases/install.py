@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from textwrap import indent
 
 from k3mesh.phases.fleet import Fleet
-from k3mesh.phases.helm import ChartJob, Release, conditions, job_path, latest_release
+from k3mesh.phases.helm import ChartJob, Release, job_path, latest_release
 from k3mesh.phases.helm_watch import TRYING_AGAIN, ReleaseFailed, ReleaseWatch
-from k3mesh.phases.kube import Kube, Object, message
+from k3mesh.phases.kube import Kube, Object, message, true_conditions
 from k3mesh.phases.report import Failure, Outcome, progress, wait_for
 from k3mesh.phases.rollout import pod_trouble, pods, unfinished_rollout
 from k3mesh.plan.charts import HOME, Chart
@@ -85,11 +85,11 @@ class _Install:
             seen = self._watch.obstacle(job)
         except ReleaseFailed as failed:
             raise self.failure("could not be installed", failed.release) from None
-        if "Complete" in conditions(job) or seen == TRYING_AGAIN:
+        if "Complete" in true_conditions(job) or seen == TRYING_AGAIN:
             return seen
         container = self._container()
         failures = container.get("restartCount", 0) + job["status"].get("failed", 0)
-        if "Failed" in conditions(job) or (failures >= _TRIES and "waiting" in container.get("state", {})):
+        if "Failed" in true_conditions(job) or (failures >= _TRIES and "waiting" in container.get("state", {})):
             failure = self.failure("could not be installed")
             # Or the next run would meet the same count of failures, and minutes of back-off.
             self._watch.run_job_again()

@@ -105,9 +105,9 @@ class Installer:
         progress(name, "is healthy")
 
     def _failure(self, name: str, what: str) -> HostFailure:
-        journal = self.fleet.call(name, "services.journal", unit=UNITS[self.plan.nodes[name].role])
         if full := self.fleet.call(name, "disks.complaints"):
             return HostFailure(name, f"{what}, so no further node was touched: {full[0]}")
+        journal = self.fleet.call(name, "services.journal", unit=UNITS[self.plan.nodes[name].role])
         return HostFailure(
             name,
             f"{what}, so no further node was touched. If an edit caused this, revert it and run pulumi up. "

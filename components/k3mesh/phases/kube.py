@@ -88,9 +88,13 @@ def message(answer: object) -> str:
     return str(answer.get("message", answer) if isinstance(answer, dict) else answer)[:300]
 
 
+def true_conditions(found: Object | None) -> set[str]:
+    listed = (found or {}).get("status", {}).get("conditions", [])
+    return {entry["type"] for entry in listed if entry["status"] == "True"}
+
+
 def is_ready(node: Object | None) -> bool:
-    conditions = (node or {}).get("status", {}).get("conditions", [])
-    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+    return "Ready" in true_conditions(node)
 
 
 def is_up(node: Object | None, own_cni: bool) -> bool:

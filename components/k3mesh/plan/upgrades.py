@@ -50,10 +50,10 @@ def upgrade_fault(running: Collection[Version], wanted: Version) -> str | None:
         step = _needed_step(oldest, following) or f"v{following.major}.{following.minor}"
         return f"{wanted} would skip a minor version from {oldest}. Upgrade to {step} first."
     # Once a member has made the change, the way out is for the others to follow.
-    if _etcd(max(running))[:2] < etcd[:2] and (step := _needed_step(oldest, wanted) or ""):
+    if _etcd(max(running))[:2] < etcd[:2] and (needed := _needed_step(oldest, wanted)):
         return (
             f"{wanted} brings etcd 3.{etcd[1]}, for which the etcd of {oldest} is too old: removed members could "
-            f"return, or the quorum be lost. Upgrade to {step} first."
+            f"return, or the quorum be lost. Upgrade to {needed} first."
         )
     return None
 
