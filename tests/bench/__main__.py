@@ -27,7 +27,6 @@ from tests.scenarios.deployment import on_a_lab
 PARTS = {
     "failover": (failover.measure, "seven hosts"),
     "stability": (stability.measure, "seven hosts"),
-    "connections": (connections.measure, "seven hosts"),
     "unchanged": (changes.unchanged, "seven hosts"),
     "join": (changes.join_times, "seven hosts"),
     "reload": (changes.reloads, "seven hosts"),
@@ -39,6 +38,7 @@ PARTS = {
     "scale": (scale.measure, "no hosts"),
     "mesh": (large_mesh.measure, "fifty hosts"),
     "throughput": (throughput.measure, "four hosts"),
+    "connections": (connections.measure, "three hosts"),
     "soak": (soak.measure, "soak"),
 }
 DEFAULT = ("failover", "hetzner")
