@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
     from k3mesh.resources.cluster import Cluster
     from k3mesh.resources.credentials import Credentials
-    from k3mesh.resources.hetzner import HetznerMachines, HetznerMachinesArgs
+    from k3mesh.resources.hetzner.machines import HetznerMachines, HetznerMachinesArgs
     from k3mesh.resources.host_command import HostCommand, HostCommandArgs
     from k3mesh.resources.ingress import Ingress, IngressArgs
     from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs

@@ -33,9 +33,8 @@ def measure(site, figures, options):
     before, ticks, client = stability.counts(site), _ticks(), CHECKOUT / "tests/bench/connector.py"
     run = site.lab.run("sh", "-c", f"ulimit -n $(ulimit -Hn); exec python3 {client} {rig.VIP} {RATE} {SECONDS}")
     outcomes = json.loads(run.stdout)
-    say(
-        f"{outcomes}; share of a core: {[(name, f'{n / SECONDS:.0f}%') for name, n in (_ticks() - ticks).most_common(4)]}"
-    )
+    busiest = ", ".join(f"{name} {count / SECONDS:.0f}%" for name, count in (_ticks() - ticks).most_common(4))
+    say(f"{outcomes}; share of a core: {busiest}")
     tracked = int(site.out(rig.BALANCERS[0], "cat /proc/sys/net/netfilter/nf_conntrack_count"))
     prefix, after = f"{RATE} connections a second", stability.counts(site)
     figures.record(f"{prefix}: failed", "", RATE * SECONDS - outcomes.get("answered", 0), most=0)

@@ -17,8 +17,8 @@ def measure(site, figures, options):
 
 def record(figures, timeline):
     theirs = {
-        "packages": timeline.spans("mesh.prepare"),
-        "download": timeline.spans("release.stage"),
+        "packages": timeline.spans("network.mesh.prepare"),
+        "download": timeline.spans("k3s.release.stage"),
         "k3s and its Traefik starting": [*timeline.starting_k3s(), *timeline.starting_traefik()],
     }
     ours = timeline.seconds - covered(span for spans in theirs.values() for span in spans)

@@ -21,7 +21,7 @@ def measure(site, figures, options):
         program.set(settings={"hosts": HOSTS})
         built = Timeline.of_up(site, **program.options)
         figures.record("Mesh of 50: build", "s", built.seconds, most=90)
-        figures.record("Mesh of 50: packages, within the build", "s", covered(built.spans("mesh.prepare")))
+        figures.record("Mesh of 50: packages, within the build", "s", covered(built.spans("network.mesh.prepare")))
 
         addresses = program.outputs()["addresses"]
         names = list(HOSTS)

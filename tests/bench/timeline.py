@@ -32,15 +32,17 @@ class Timeline:
         """On each node from the order to start until it is healthy."""
         ordered = {}
         for call in self._calls:
-            if call["what"] == "k3s.apply":
+            if call["what"] == "k3s.control.apply":
                 ordered[call["host"]] = call["end"]
-            elif call["what"] == "k3s.confirm":
+            elif call["what"] == "k3s.control.confirm":
                 yield ordered[call["host"]], call["start"]
 
     def starting_traefik(self):
         """From the end of `verify`, when its values are sent, until the `answer` phase stops asking after its pods."""
         verified, answer = (next(one for one in self._phases if one["what"] == name) for name in ("verify", "answer"))
-        asked = [call["end"] for call in self._calls if call["pid"] == answer["pid"] and call["what"] == "api.request"]
+        asked = [
+            call["end"] for call in self._calls if call["pid"] == answer["pid"] and call["what"] == "k3s.api.request"
+        ]
         return [(max(verified["end"], answer["start"]), max(asked))]
 
     @property

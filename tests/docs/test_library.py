@@ -13,8 +13,9 @@ import pytest
 
 import k3mesh
 from k3mesh import testing
-from k3mesh.phases.jobs import HetznerApi, Keyring, Tokens
 from k3mesh.plan import plan_settings
+from k3mesh.plan.credentials import HetznerApi, Tokens
+from k3mesh.remote.access import Keyring
 from k3mesh.spec import Problem
 from k3mesh.testing import HCLOUD_TOKEN
 from k3mesh.testing.answers import GENERATED

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from k3mesh.operations.doctor.finding import Code
+from k3mesh.diagnose.doctor.finding import Code
 from tests.unit.layouts import ROOT
 
 PAGE = (ROOT / "docs/troubleshooting.md").read_text()

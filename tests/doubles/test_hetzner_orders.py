@@ -2,7 +2,7 @@
 
 import pytest
 
-from k3mesh.operations.hetzner_pace import REQUESTS_PER_VM, RESERVE
+from k3mesh.remote.hetzner.pace import REQUESTS_PER_VM, RESERVE
 from tests.doubles.hetzner_stack import HetznerStack
 from tests.lab.hetzner import serve_on_loopback
 from tests.unit.layouts import HETZNER, edited

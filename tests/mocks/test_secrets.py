@@ -8,9 +8,9 @@ import pulumi
 import pytest
 import yaml
 
-from k3mesh.phases.installer import Installer
+from k3mesh.lifecycle.k3s.installer import Installer
 from k3mesh.phases.jobs import K3sJob
-from k3mesh.phases.keys import new_key, public_key
+from k3mesh.remote.keys import new_key, public_key
 from k3mesh.testing.answers import CA_HASH, GENERATED
 from tests.mocks.engine import HCLOUD_TOKEN, SERVER, up
 from tests.unit.layouts import HETZNER, ROOT, SEGMENT, edited
@@ -76,7 +76,9 @@ def test_supplied_tokens_are_used_and_pinned_to_the_real_ca(supplied):
 
 def test_backup_settings_reach_the_servers_and_no_agent(supplied):
     sent = {}
-    fleet = SimpleNamespace(call=lambda name, verb, service, **_: sent.update({name: service["files"]}))
+    fleet = SimpleNamespace(
+        call_within=lambda seconds, name, verb, service, *_, **__: sent.update({name: service["files"]})
+    )
     for phase, name in (("servers", "server-1"), ("agents", "web-1")):
         installer = Installer(fleet, K3sJob(**supplied.phases[phase].job))
         installer.apply(name, installer.joining(name))

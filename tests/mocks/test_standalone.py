@@ -8,8 +8,8 @@ import pytest
 from pulumi_command import local
 
 from k3mesh import BalancerPair, BalancerPairArgs, Host, HostCommand, HostCommandArgs, Mesh, MeshArgs
-from k3mesh.phases.keys import new_key
 from k3mesh.plan import plan_settings
+from k3mesh.remote.keys import new_key
 from k3mesh.testing import UNKNOWN
 from k3mesh.testing.answers import GENERATED
 from tests.mocks.engine import COMMAND, name_in, run

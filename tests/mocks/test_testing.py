@@ -12,7 +12,7 @@ from pulumi_command import local
 
 from k3mesh import Cluster
 from k3mesh.phases.jobs import Job
-from k3mesh.phases.report import Outcome
+from k3mesh.phases.outcomes import Outcome
 from k3mesh.resources import phase
 from k3mesh.testing import HCLOUD_TOKEN
 from tests.unit.layouts import SEGMENT

@@ -9,7 +9,7 @@ import pulumi_kubernetes as k8s
 import pytest
 
 from k3mesh import Cluster, Credentials
-from k3mesh.resources import hetzner_advice
+from k3mesh.resources.hetzner import advice
 from tests.mocks.engine import HCLOUD_TOKEN, SERVER, name_in, run
 from tests.unit.layouts import HETZNER, SEGMENT, edited
 
@@ -45,7 +45,7 @@ def assert_apart(done):
 
 def test_at_hetzner_they_share_no_name_and_no_hook(monkeypatch):
     hooks = []
-    monkeypatch.setattr(hetzner_advice, "is_mocked", lambda: False)
+    monkeypatch.setattr(advice, "is_mocked", lambda: False)
     monkeypatch.setattr(pulumi, "ErrorHook", lambda name, _: hooks.append(name))
     monkeypatch.setattr(pulumi, "ResourceHookBinding", lambda **_: None)
     charts = {"rancher": "rancher.example.com", "hetznerVolumes": True}

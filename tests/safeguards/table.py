@@ -13,20 +13,20 @@ class Safeguard(NamedTuple):
 REMOVALS, RECOVERY, CUTS = (f"scripted/test_{name}.py" for name in ("removals", "recovery", "cut_connections"))
 DATA, OPERATOR, GUARDS = (f"unit/test_{name}.py" for name in ("node_data", "operators_side", "unit_guards"))
 BACKUPS, CHARTS = "unit/test_backups_and_upgrades.py", "unit/test_chart_phases.py"
-RETIRE, REBOOT, RESTORE = "phases/retire.py", "operations/reboot.py", "operations/restore.py"
-PLANE, FIREWALL = "phases/control_plane.py", "render/firewall.py"
+RETIRE, REBOOT, RESTORE = "lifecycle/k3s/retire.py", "lifecycle/reboot.py", "lifecycle/k3s/restore.py"
+PLANE, FIREWALL = "lifecycle/k3s/control_plane.py", "render/firewall.py"
 
 _TABLE = {
     "the quorum before any removal": (RETIRE, "self._safe_survey(self._servers)\n", "pass\n", REMOVALS),
     "the quorum after a drain": (RETIRE, "self._safe_survey(self._servers[index:])", "self._safe_survey([])", REMOVALS),
     "volumes before the cordon": (RETIRE, "    nodes.check()\n", "", REMOVALS),
     "volumes after the cordon": (RETIRE, "put on them.\n        self._check_volumes()", "", REMOVALS),
-    "retained volumes": ("phases/local_volumes.py", 'Policy") != "Delete"', 'Policy") == ""', REMOVALS),
-    "budgets without a kubelet": ("phases/drain.py", "(evicted or not host_answers) and ", "", REMOVALS),
+    "retained volumes": ("lifecycle/k3s/local_volumes.py", 'Policy") != "Delete"', 'Policy") == ""', REMOVALS),
+    "budgets without a kubelet": ("kube/drain.py", "(evicted or not host_answers) and ", "", REMOVALS),
     "the quorum before a reboot": (REBOOT, "    refuse_unsafe_restart(survey, name)\n", "", RECOVERY),
     "the quorum after its drain": (REBOOT, "refuse_unsafe_restart(control_plane.survey(), name)", "pass", RECOVERY),
     "the Node's boot id": (REBOOT, "kube, boot_id)", "kube)", RECOVERY),
-    "the lock": ("phases/lock.py", "        lease.take()\n", "", RECOVERY),
+    "the lock": ("lifecycle/lock.py", "        held.take()\n", "", RECOVERY),
     "a split": (PLANE, "        refuse_split(survey)\n", "", RECOVERY),
     "stopping a server that left": (PLANE, "self._stop(survey, name)\n        _release", "_release", REMOVALS),
     "stopping a failed join first": (PLANE, "if name not in survey.voters:", "if False:", REMOVALS),
@@ -37,19 +37,19 @@ _TABLE = {
     "the newest survivor": (RESTORE, "committed.get(name, -1)", "0", RECOVERY),
     "looking after a lost answer": (RESTORE, 'progress(first, f"looking', 'return dict(done=0, said=f"', RECOVERY),
     "the snapshot before an upgrade": (
-        "phases/servers.py",
+        "lifecycle/k3s/servers.py",
         "if survey.ready and V",
         "if False and V",
         f"{CUTS} -k an_upg",
     ),
-    "k3s's words for a reset": ("node/reset.py", "if _SUCCESS in said:", "if True:", DATA),
-    "k3s's words for a snapshot": ("node/snapshots.py", 'file["name"] in saved and ', "", DATA),
-    "k3s's words for an upload": ("node/snapshots.py", "copies < 2", "False", DATA),
+    "k3s's words for a reset": ("node/k3s/reset.py", "if _SUCCESS in said:", "if True:", DATA),
+    "k3s's words for a snapshot": ("node/k3s/snapshots.py", 'file["name"] in saved and ', "", DATA),
+    "k3s's words for an upload": ("node/k3s/snapshots.py", "copies < 2", "False", DATA),
     "mounts": ("node/cleanup.py", "top = Path(top).resolve()", "top = Path(top)", DATA),
-    "Podman's chains": ("node/pod_rules.py", " if names_a_pod(chains[name])", "", "unit/test_pod_rules.py"),
-    "a VM's guard": ("phases/guard.py", "kept is None or job.vm in kept.split()", "False", OPERATOR),
+    "Podman's chains": ("node/k3s/pod_rules.py", " if names_a_pod(chains[name])", "", "unit/test_pod_rules.py"),
+    "a VM's guard": ("lifecycle/hosts/guard.py", "kept is None or job.vm in kept.split()", "False", OPERATOR),
     "a guard for each VM": ("resources/cluster.py", "on_vm=guards.guard,", "", "mocks/test_graph.py -k guard"),
-    "a verb's spelling": ("phases/login_keys.py", '"logins.revoke"', '"logins.revok"', OPERATOR),
+    "a verb's spelling": ("lifecycle/hosts/login_keys.py", "logins.revoke", "logins.revok", OPERATOR),
     "etcd's steps": ("plan/upgrades.py", "_etcd(running) < least", "False", BACKUPS),
     "the unit's tombstone": ("render/k3s.py", "ExecCondition=/usr/bin/test", "#", GUARDS),
     "the unit's join": ("render/k3s.py", "ExecCondition=/bin/sh", "#", GUARDS),
@@ -59,6 +59,6 @@ _TABLE = {
     "private TCP ports": (FIREWALL, "tcp dport {ports} drop", "", GUARDS),
     "private UDP ports": (FIREWALL, "udp dport {ports} drop", "", GUARDS),
     "Traefik's failure policy": ("render/packaged.py", '"abort"', '"reinstall"', GUARDS),
-    "the deployed values": ("phases/helm_watch.py", " and self._is_wanted(history[0])", "", CHARTS),
+    "the deployed values": ("kube/helm_watch.py", " and self._is_wanted(history[0])", "", CHARTS),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

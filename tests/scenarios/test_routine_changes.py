@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from k3mesh.phases.keys import short_pin
+from k3mesh.remote.keys import short_pin
 from tests.lab.wait import until
 from tests.scenarios.deployment import cluster_of, hosts
 
@@ -22,12 +22,13 @@ STACK = cluster_of(
     agent=hosts("agent", ("agent-1", 31), ("agent-2", 32)),
 )
 LOG_IN = """import sys
-from k3mesh.phases.fleet import Fleet
-from k3mesh.phases.jobs import Access, Keyring
+from k3mesh.node.host import facts
+from k3mesh.remote.fleet import Fleet
+from k3mesh.remote.access import Access, Keyring
 from k3mesh.plan.mesh import Login
 logins = {"host": Login(address="192.0.2.11", host_key=sys.argv[1])}
 with Fleet(Access(keyring=Keyring(owner="", seed="", vm_key=""), logins=logins)) as fleet:
-    print(fleet.attempt(logins, lambda name: fleet.call(name, "facts.clock"))[1].get("host", "logged in"))"""
+    print(fleet.attempt(logins, lambda name: fleet.call(name, facts.clock))[1].get("host", "logged in"))"""
 
 
 def versions(site):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from k3mesh.phases import fleet
+from k3mesh.remote import fleet
 from tests.scripted.world import World, job_of
 
 BUILT = {}

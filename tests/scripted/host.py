@@ -110,7 +110,7 @@ class Host:
 
     # k3s
 
-    def k3s_observe(self, unit):
+    def control_observe(self, unit):
         ready = self.role == "server" and self.ready
         names = {**dict.fromkeys(self.data.voters, True), **dict.fromkeys(self.data.learners, False)} if ready else {}
         members = [
@@ -136,31 +136,31 @@ class Host:
             "members": members if ready else None,
         }
 
-    def k3s_needs_restart(self, service, version, images):
+    def control_needs_restart(self, service, version, images):
         changed = any(self.files.get(f["path"]) != f["content"] for f in service["files"] if f["effect"] != "none")
         return changed or self.owed or version != self.version
 
-    def k3s_apply(self, service, version, images, restart, wake):
+    def control_apply(self, service, version, images, restart, wake):
         if version not in (self.version, self.staged):
             raise Refused(f"{version} is not staged")
-        if restart or self.k3s_needs_restart(service, version, images):
+        if restart or self.control_needs_restart(service, version, images):
             self.owed, self.unconfirmed, self.started = True, True, None
         self.files, self.version, self.enabled = {f["path"]: f["content"] for f in service["files"]}, version, True
         if wake:
             self.owed = False
             self.start()
 
-    def k3s_start(self, unit):
+    def control_start(self, unit):
         self.enabled = True
         self.start()
 
-    def k3s_stop(self, unit, for_good):
+    def control_stop(self, unit, for_good):
         self.started, self.enabled = None, self.enabled and not for_good
 
-    def k3s_confirm(self, fixed):
+    def control_confirm(self, fixed):
         self.unconfirmed, self.healthy_version = False, self.version
 
-    def k3s_set_database_aside(self, unit):
+    def control_set_database_aside(self, unit):
         self.old_data += [self.data] if self.data else []
         self.started, self.data, self.tombstone, self.healthy_version = None, None, False, None
         return "db-before"
@@ -222,7 +222,7 @@ class Host:
 
     def services_converge(self, services):
         self.units |= {service["unit"] for service in services}
-        return []
+        return {}
 
     def services_remove(self, unit):
         self.units.discard(unit)

@@ -5,10 +5,9 @@ from contextlib import suppress
 
 import pytest
 
-from k3mesh.operations import restore
-from k3mesh.phases import agents, servers
-from k3mesh.phases.report import Failure
-from k3mesh.phases.session import Fault, SessionError
+from k3mesh.lifecycle.k3s import agents, restore, servers
+from k3mesh.remote.report import Failure
+from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.test_removals import volume
 from tests.scripted.world import Killed, job_of
 from tests.unit.layouts import REMOVED, SEGMENT, edited

@@ -2,11 +2,13 @@
 
 import pytest
 
-from k3mesh.operations import reboot, restore
-from k3mesh.phases import agents, balance, connect, found, labels, retire, servers
-from k3mesh.phases.lock import locked_fleet
-from k3mesh.phases.report import Failure
-from k3mesh.phases.session import Fault, SessionError
+from k3mesh.lifecycle import reboot
+from k3mesh.lifecycle.balancers import balance
+from k3mesh.lifecycle.k3s import agents, bootstrap, labels, restore, retire, servers
+from k3mesh.lifecycle.lock import locked_fleet
+from k3mesh.lifecycle.mesh import connect
+from k3mesh.remote.report import Failure
+from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.kubernetes import Cluster
 from tests.scripted.test_removals import cordoned, pod, stop_k3s, switch_off
 from tests.scripted.world import Connection, job_of
@@ -62,7 +64,7 @@ def test_a_reboot_never_costs_the_quorum(world, during_the_drain):
 
 
 COMMANDS = {
-    **{phase.__name__: phase.run for phase in (connect, balance, found, servers, agents, labels, retire)},
+    **{phase.__name__: phase.run for phase in (connect, balance, bootstrap, servers, agents, labels, retire)},
     "reboot": lambda job: reboot.reboot(job, []),
     "restore": lambda job: restore.restore(restore.Restoration(job, "server-1", [], [], [], None)),
 }

@@ -2,9 +2,9 @@
 
 import pytest
 
-from k3mesh.phases import retire
-from k3mesh.phases.drain import CORDONED
-from k3mesh.phases.report import Failure
+from k3mesh.kube.drain import CORDONED
+from k3mesh.lifecycle.k3s import retire
+from k3mesh.remote.report import Failure
 from tests.scripted.host import Host
 from tests.scripted.kubernetes import ETCD, FINALIZER
 from tests.scripted.world import job_of, vm_id

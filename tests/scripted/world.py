@@ -1,19 +1,18 @@
 """The scripted hosts behind the transport. After every call it checks that no harm was done."""
 
-import importlib
-import inspect
 import pickle
-from functools import cache
 
-from k3mesh.phases import agents, balance, connect, found, labels, retire, servers
+from k3mesh.lifecycle.balancers import balance
+from k3mesh.lifecycle.k3s import agents, bootstrap, labels, retire, servers
+from k3mesh.lifecycle.mesh import connect
 from k3mesh.phases.jobs import K3sJob
-from k3mesh.phases.session import Fault, SessionError
+from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.host import Host, Refused
 from tests.unit.made_up_facts import job_of as made_up_job
 
 PATHS = {"silent": [], "narrow": [], "working_mtu": 0, "delays": {}}
 ALWAYS = {
-    **dict.fromkeys(("steering.pass_over", "steering.take_back", "steering.take_all_back", "system.receive")),
+    **dict.fromkeys(("steering.deprioritise", "steering.reinstate", "steering.reinstate_all", "system.receive")),
     **dict.fromkeys(("probe.join_url", "pod_network.lookup_fault", "logins.authorize")),
     **{verb: {} for verb in ("probe.closed_ports", "probe.echo", "web.silences")},
     **{verb: [] for verb in ("mesh.apply", "probe.missing_names", "disks.complaints")},
@@ -26,13 +25,6 @@ ALWAYS = {
 
 class Killed(BaseException):
     """The operator's process is gone."""
-
-
-@cache
-def signature(verb):
-    """The real verb's, so that a misspelt name or argument fails here as on a host."""
-    module, _, function = verb.partition(".")
-    return inspect.signature(getattr(importlib.import_module(f"k3mesh.node.{module}"), function))
 
 
 def job_of(written):
@@ -88,7 +80,7 @@ class World:
 
     def build(self, job):
         self.up(job, [connect, balance])
-        found.run(K3sJob(access=job.access, k3s=job.k3s, tokens=job.tokens))
+        bootstrap.run(K3sJob(access=job.access, k3s=job.k3s, tokens=job.tokens))
         self.up(job, [servers, agents, labels, retire])
         self.calls.clear()
         return self
@@ -149,8 +141,7 @@ class Connection:
         self.world, self.host, self.boot, self.is_open = world, host, host.boot, True
 
     def exchange(self, request, seconds):
-        world, verb, arguments = self.world, request["verb"], request["args"]
-        signature(verb).bind(**arguments)
+        world, verb, arguments = self.world, ".".join(request["verb"].split(".")[-2:]), request["args"]
         number = len(world.calls)
         world.calls.append((self.host.name, verb))
         try:

@@ -15,7 +15,7 @@ from node import holder, steering
 SOCKET = "/run/k3mesh/haproxy.sock"
 SERVERS = json.loads(sys.argv[1])
 FIRST = next(iter(SERVERS))
-PASS_OVER = f"from node import steering; steering.pass_over({SOCKET!r}, 'api', {{!r}}); print(flush=True); input()"
+PASS_OVER = f"from node import steering; steering.deprioritise({SOCKET!r}, 'api', {{!r}}); print(flush=True); input()"
 slow, without_etcd = set(), set()
 
 
@@ -83,7 +83,7 @@ def rehearse():
         yield "one is set aside", [answering(), ask(session)]
     yield "its operator is gone", answering()
     holder.ask(SOCKET, f"set server api_pulse/{FIRST} state maint")
-    steering.take_all_back(SOCKET)
+    steering.reinstate_all(SOCKET)
     yield "a later run finds one set aside", answering()
 
     without_etcd.add(FIRST)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from k3mesh.phases.membership import Survey
-from k3mesh.phases.observed import EtcdMember, Observed
+from k3mesh.lifecycle.k3s.membership import Survey
+from k3mesh.lifecycle.k3s.observed import EtcdMember, Observed
 
 
 def address(name):

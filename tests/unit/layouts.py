@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from k3mesh.phases.session import node_sources
 from k3mesh.plan import Provisioned, Vm, build_plan, plan_settings
+from k3mesh.render.node_program import node_sources
 from k3mesh.spec import Refusal
 from k3mesh.spec.stack_file import cluster_settings
 

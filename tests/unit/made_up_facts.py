@@ -7,18 +7,20 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from k3mesh.operations.doctor.case import Case
-from k3mesh.operations.doctor.drift import fingerprint
-from k3mesh.operations.doctor.facts import Facts, History
-from k3mesh.operations.doctor.gather import questions
-from k3mesh.operations.doctor.report import report
-from k3mesh.operations.doctor.wanted import wanted
-from k3mesh.phases import labels
-from k3mesh.phases.fleet import Unreachable
-from k3mesh.phases.jobs import Access, ClusterJob, HetznerApi, Keyring, Tokens
-from k3mesh.phases.roster import Entry, Roster
-from k3mesh.phases.session import Fault, SessionError
-from k3mesh.plan.links import Link
+from k3mesh.diagnose.doctor.case import Case
+from k3mesh.diagnose.doctor.drift import fingerprint
+from k3mesh.diagnose.doctor.facts import Facts, History
+from k3mesh.diagnose.doctor.gather import questions
+from k3mesh.diagnose.doctor.report import report
+from k3mesh.lifecycle.k3s import labels
+from k3mesh.phases.jobs import ClusterJob
+from k3mesh.plan.credentials import HetznerApi, Tokens
+from k3mesh.plan.network.links import Link
+from k3mesh.plan.roster import Entry, Roster
+from k3mesh.remote.access import Access, Keyring
+from k3mesh.remote.fleet import Unreachable
+from k3mesh.remote.session import Fault, SessionError
+from k3mesh.render.desired import DesiredState
 from tests.unit.layouts import SEGMENT, deployed
 
 NOW = datetime(2026, 6, 10, 15, 30, tzinfo=UTC)
@@ -66,13 +68,17 @@ class World:
             for name in job.k3s.named("server")
         ]
         self.holder = next(name for name in job.balancers.balancers if name in job.access.logins)
-        services = wanted(job, self.roster)
-        self.hosts = {name: self._host(name, services[name]) for name in job.access.logins}
+        self.hosts = {name: self._host(name, self._services(name)) for name in job.access.logins}
         self.silent, self.from_here = {}, None
         self.history = {"founded": NOW - timedelta(days=30), "kubeconfig_expires": NOW + timedelta(days=300)}
         floating_ips = getattr(job.balancers.failover, "floating_ips", None)
         routed_to = dict.fromkeys(floating_ips or (), job.mesh.members[self.holder].login.identity)
         self.hetzner = {"routed_to": routed_to} if floating_ips else None
+
+    def _services(self, name):
+        job, node = self.job, self.job.k3s.nodes.get(name)
+        desired = DesiredState(self.roster, job.mesh, job.balancers, job.k3s, job.tokens, job.hetzner)
+        return list(desired.services(name, node and job.tokens.joining(node.role, node.join_urls[-1])))
 
     def _entry(self, name):
         member = self.job.mesh.members[name]

@@ -74,8 +74,12 @@ def test_time_that_hosts_spend_side_by_side_counts_once():
     def entry(what, host, start, end):
         return {"pid": 1, "what": what, "host": host, "start": start, "end": end}
 
-    calls = [entry("k3s.apply", "a", 1, 2), entry("k3s.apply", "b", 2, 4), entry("k3s.apply", "b", 9, 10)]
-    calls += [entry("k3s.confirm", "a", 5, 6), entry("k3s.confirm", "b", 8, 9)]
+    calls = [
+        entry("k3s.control.apply", "a", 1, 2),
+        entry("k3s.control.apply", "b", 2, 4),
+        entry("k3s.control.apply", "b", 9, 10),
+    ]
+    calls += [entry("k3s.control.confirm", "a", 5, 6), entry("k3s.control.confirm", "b", 8, 9)]
     timeline = Timeline([*calls, entry("agents", None, 0, 10), entry("credentials", None, 0, 1)], 14)
     assert (covered(timeline.starting_k3s()), timeline.between_phases) == (6, 4)
 

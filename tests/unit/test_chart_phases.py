@@ -6,11 +6,11 @@ import json
 
 import pytest
 
-from k3mesh.phases import helm_watch
-from k3mesh.phases.claim import claim
-from k3mesh.phases.install import await_chart
-from k3mesh.phases.report import Failure
-from k3mesh.plan.charts import Chart
+from k3mesh.kube import helm_watch
+from k3mesh.lifecycle.addons.chart_install import await_chart
+from k3mesh.lifecycle.addons.chart_ownership import claim
+from k3mesh.plan.charts.chart import Chart
+from k3mesh.remote.report import Failure
 
 CHART = Chart(name="app", repo="https://example.com", version="1.0.0", namespace="apps", seconds=0, leave_out="drop it")
 VALUES = {"replicas": 2}

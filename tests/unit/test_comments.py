@@ -3,8 +3,8 @@
 import pytest
 
 from k3mesh.node import services, system
-from k3mesh.phases import desired
 from k3mesh.plan import plan_settings
+from k3mesh.render.k3s import k3s_service
 from k3mesh.render.service import File, Service
 from tests.unit.layouts import SEGMENT, edited
 
@@ -42,7 +42,7 @@ def test_only_settings_count(effect, name, old, new, expected):
 
 def test_k3s_restarts_for_the_mtu_though_only_a_comment_holds_it(effect):
     def config(mtu):
-        return desired.k3s_service(plan_settings(edited(SEGMENT, {"network.mtu": mtu})).k3s, "agent-1").files[0]
+        return k3s_service(plan_settings(edited(SEGMENT, {"network.mtu": mtu})).k3s, "agent-1", {}, {}).files[0]
 
     assert effect(config(1420).content, config(1380)) == "restart"
     assert effect(config(1420).content.replace("# flannel", "# Flannel"), config(1420)) is None

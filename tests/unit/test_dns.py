@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from k3mesh.node import pod_network
+from k3mesh.node.network import pod_network
 from k3mesh.plan import plan_settings
 from k3mesh.render.packaged import coredns_patch
 from tests.unit.layouts import HETZNER, edited, hosts

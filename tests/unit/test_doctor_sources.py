@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from k3mesh.diagnose.doctor.hetzner import ask_hetzner
 from k3mesh.node import checkup
-from k3mesh.operations.doctor.gather import ask_hetzner
-from k3mesh.phases.jobs import HetznerApi
+from k3mesh.plan.credentials import HetznerApi
 from k3mesh.spec.schedule import last_due
 from tests.lab.hetzner import serve_on_loopback
 from tests.lab.hetzner.testing import client_of, create_server, finish

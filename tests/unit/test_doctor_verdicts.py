@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from k3mesh.cli.doctor_view import show
-from k3mesh.operations.doctor.finding import Code
-from k3mesh.phases.session import Fault
+from k3mesh.diagnose.doctor.finding import Code
+from k3mesh.remote.session import Fault
 from k3mesh.spec.stack_file import cluster_settings
 from tests.unit.layouts import HETZNER, SEGMENT, STACKS, edited, hosts, vms
 from tests.unit.made_up_facts import NOW, SERVER_PASSWORD, World, certificate

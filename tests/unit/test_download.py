@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from k3mesh.node import download
+from k3mesh.node.k3s import download
 from k3mesh.node.system import HostError
 
 FOLDER = "/releases/v1.36.2%2Bk3s1"

@@ -2,8 +2,8 @@
 
 import pytest
 
-from k3mesh.node.owner_firewall import firewalld_allows, ufw_allows
-from k3mesh.phases.firewall_advice import missing_rules
+from k3mesh.lifecycle.hosts.firewall_advice import missing_rules
+from k3mesh.node.host.owner_firewall import firewalld_allows, ufw_allows
 from k3mesh.plan import plan_settings
 from tests.unit.layouts import SEGMENT
 

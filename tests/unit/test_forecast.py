@@ -5,11 +5,13 @@ import random
 
 import pytest
 
-from k3mesh.cli.plan_deployed import against_export
-from k3mesh.cli.plan_report import Report
-from k3mesh.cli.plan_tables import show
-from k3mesh.phases.jobs import Access, ClusterJob, Keyring, Tokens
+from k3mesh.cli.plan.deployed import against_export
+from k3mesh.cli.plan.report import Report
+from k3mesh.cli.plan.tables import show
+from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan import plan_settings
+from k3mesh.plan.credentials import Tokens
+from k3mesh.remote.access import Access, Keyring
 from k3mesh.spec import Refusal
 from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, deployed, edited, hosts, vms
 from tests.unit.test_plan_properties import random_layout

@@ -2,13 +2,12 @@
 
 import pytest
 
-from k3mesh.operations import hetzner_api
-from k3mesh.operations.hetzner_api import HetznerReader
-from k3mesh.operations.hetzner_catalogue import check_catalogue
-from k3mesh.phases.jobs import HetznerApi
-from k3mesh.phases.report import Failure
 from k3mesh.plan import plan_settings
-from k3mesh.resources.hetzner_advice import advice
+from k3mesh.plan.credentials import HetznerApi
+from k3mesh.remote.hetzner.api import HetznerReader
+from k3mesh.remote.hetzner.catalogue import check_catalogue
+from k3mesh.remote.report import Failure
+from k3mesh.resources.hetzner.advice import advice
 from k3mesh.spec import Refusal
 from tests.lab.hetzner import serve_on_loopback
 from tests.lab.hetzner.testing import client_of, create_server
@@ -100,7 +99,7 @@ def test_what_is_deprecated_passes_until_its_last_day(api):
 
 
 def test_the_clusters_own_vms_are_never_refused(api, monkeypatch):
-    monkeypatch.setattr(hetzner_api, "_PER_PAGE", 2)
+    monkeypatch.setattr("k3mesh.remote.hetzner.api._PER_PAGE", 2)
     client = client_of(api.url, api.token)
     for name, cluster in (("web-1", "prod"), ("web-2", "prod"), ("web-3", "prod"), ("web-4", "other")):
         create_server(client, f"prod-{name}", server_type="cpx32", labels={"k3mesh.io/cluster": cluster})

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from k3mesh.operations.hetzner_pace import REQUESTS_PER_VM, RESERVE, Pace
-from k3mesh.phases.report import Failure
+from k3mesh.remote.hetzner.pace import REQUESTS_PER_VM, RESERVE, Pace
+from k3mesh.remote.report import Failure
 
 
 class Project:

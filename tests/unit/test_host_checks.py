@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from k3mesh.phases import preflight
-from k3mesh.phases.host_checks import judge
-from k3mesh.phases.report import Failure
+from k3mesh.lifecycle.hosts import preflight
+from k3mesh.lifecycle.hosts.host_checks import judge
 from k3mesh.plan import plan_settings
+from k3mesh.remote.report import Failure
 from tests.unit.layouts import SEGMENT, edited
 
 MESH = plan_settings(SEGMENT).mesh
@@ -47,7 +47,7 @@ def verdicts(changes, mesh=MESH):
         | changes.get(name, {})
         for name, member in mesh.members.items()
     }
-    return list(judge(mesh, "us", facts))
+    return list(map(str, judge(mesh, "us", facts)))
 
 
 HOLDS_VIP = {"links": {"eth0": ["192.0.2.11/24", "192.0.2.100/32"]}}

@@ -7,9 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from k3mesh.phases.balance import roster_backends
-from k3mesh.phases.roster import Entry, Roster
 from k3mesh.plan import plan_settings
+from k3mesh.plan.roster import Entry, Roster
 from k3mesh.render.firewall import firewall
 from k3mesh.render.haproxy import haproxy
 from k3mesh.render.packaged import revision, traefik_config, traefik_values
@@ -182,8 +181,8 @@ def test_a_node_that_leaves_the_ingress_stays_a_backend_until_its_traffic_is_mov
         for was in [before.mesh.members.get(name)]
     }
     roster = Roster(entries=entries)
-    assert set(roster_backends(after.balancers, roster)["https"]) == {*AGENTS, *SERVERS}
-    moved = roster_backends(after.balancers, roster.settled(after.mesh))
+    assert set(after.balancers.backends_on(roster)["https"]) == {*AGENTS, *SERVERS}
+    moved = after.balancers.backends_on(roster.settled(after.mesh))
     assert (set(moved["https"]), set(moved["server"])) == (set(AGENTS), set(SERVERS))
 
 

@@ -5,12 +5,18 @@ import threading
 
 import pytest
 
-from k3mesh.node import web
-from k3mesh.phases import handover, service_lb, traefik, traffic
-from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Keyring, Tokens
-from k3mesh.phases.report import Failure
-from k3mesh.phases.roster import Entry, Roster
+from k3mesh.lifecycle.addons import ingress_takeover, service_lb, traefik
+from k3mesh.lifecycle.balancers import traffic
+from k3mesh.lifecycle.balancers.status import Status
+from k3mesh.node import system
+from k3mesh.node.k3s import api
+from k3mesh.node.network import web
+from k3mesh.phases.jobs import ClusterJob, HandoverJob
 from k3mesh.plan import plan_settings
+from k3mesh.plan.credentials import Tokens
+from k3mesh.plan.roster import Entry, Roster
+from k3mesh.remote.access import Access, Keyring
+from k3mesh.remote.report import Failure
 from k3mesh.render.k3s import k3s_service
 from k3mesh.render.packaged import OURS, REVISION, TRAEFIK_CONFIG
 from tests.unit.layouts import SEGMENT, edited
@@ -24,14 +30,14 @@ ROSTER = Roster(
 
 
 def answering(monkeypatch, answer):
-    monkeypatch.setattr(handover.Fleet, "call", lambda _, name, verb, **arguments: answer(verb, arguments))
-    monkeypatch.setattr(handover, "read_roster", lambda *_, **__: ROSTER)
+    monkeypatch.setattr(ingress_takeover.Fleet, "call", lambda _, name, verb, **arguments: answer(verb, arguments))
+    monkeypatch.setattr(ingress_takeover, "read_roster", lambda *_, **__: ROSTER)
 
 
 def hand_over(*servers, chosen=False):
     servers = servers or ("server-1", "server-2", "server-3")
     access = ACCESS.narrowed(servers)
-    return handover.run(
+    return ingress_takeover.run(
         HandoverJob(
             access=access,
             servers=servers,
@@ -47,7 +53,7 @@ def test_an_api_that_is_down_does_not_block_the_run_that_would_repair_it(monkeyp
     asked = []
     answering(monkeypatch, lambda verb, arguments: asked.append(verb) or (0, "Connection refused"))
     assert hand_over().warnings == ()
-    assert asked == ["api.request"] * 12
+    assert asked == [api.request] * 12
 
 
 def labelled(name, labels, **parts):
@@ -93,7 +99,7 @@ def test_taking_traefik_over_costs_nobody_an_address_or_a_port(monkeypatch, obje
 )
 def test_servers_are_not_swapped_in_the_run_that_switches_servicelb(monkeypatch, was_on, servers, refused):
     config = k3s_service(plan_settings(edited(SEGMENT, {"serviceLb": was_on})).k3s, "server-2", {}, {}).files[0].content
-    answering(monkeypatch, lambda verb, _: config if verb == "system.read" else (404, {}))
+    answering(monkeypatch, lambda verb, _: config if verb is system.read else (404, {}))
     if refused:
         with pytest.raises(Failure, match="turns ServiceLB off and replaces server-2, server-3"):
             hand_over(*servers)
@@ -104,7 +110,7 @@ def test_servers_are_not_swapped_in_the_run_that_switches_servicelb(monkeypatch,
 def test_the_last_node_that_serves_is_not_taken_out_before_its_successor_does(monkeypatch):
     up = {"server-1": True, "agent-1": False, "agent-2": False}
     monkeypatch.setattr(traffic, "_SUCCESSOR_SECONDS", 0)
-    monkeypatch.setattr(traffic.balance, "report", lambda *_: {"backends": {"https_ready": up}})
+    monkeypatch.setattr(traffic, "status", lambda *_: Status(backends={"https_ready": up}))
     tokens = Tokens(server_password="s", agent_password="a")
     job = ClusterJob(access=ACCESS, mesh=PLAN.mesh, balancers=PLAN.balancers, k3s=PLAN.k3s, tokens=tokens)
     with pytest.raises(Failure, match="only server-1 serves port 443, and not agent-1, agent-2"):

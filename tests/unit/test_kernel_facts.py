@@ -19,7 +19,7 @@ PROFILES = "/sys/kernel/security/apparmor/profiles"
 
 
 def answer(daemon_check, question, setup="", files=None):
-    script = f'{setup}\nexec python3 -c "import json; from node.kernel import *; print(json.dumps({question}))"'
+    script = f'{setup}\nexec python3 -c "import json; from node.host.kernel import *; print(json.dumps({question}))"'
     done = daemon_check(["sh", "-ec", script], NODE_PROGRAM | (files or {}))
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

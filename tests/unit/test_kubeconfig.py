@@ -6,8 +6,8 @@ import json
 import pytest
 import yaml
 
-from k3mesh.operations.kubeconfig import merge
-from k3mesh.phases.report import Failure
+from k3mesh.cli.kubeconfig.merge import merge
+from k3mesh.remote.report import Failure
 from tests.lab.k3s import helm_yaml
 from tests.unit.made_up_facts import certificate
 

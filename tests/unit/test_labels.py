@@ -1,7 +1,7 @@
 """Labels and taints are reconciled, removals too, and those of others are left alone."""
 
-from k3mesh.phases.drain import CORDONED
-from k3mesh.phases.labels import node_patch
+from k3mesh.kube.drain import CORDONED
+from k3mesh.lifecycle.k3s.labels import node_patch
 from k3mesh.plan import plan_settings
 from tests.unit.layouts import SEGMENT, edited
 

@@ -9,13 +9,12 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from k3mesh.cli.deployed import recorded_jobs
 from k3mesh.cli.main import app
-from k3mesh.phases.credentials import Admin
+from k3mesh.cli.stack_state import stored_clusters
 from k3mesh.phases.jobs import PreflightJob
-from k3mesh.phases.keys import new_key
-from k3mesh.phases.preflight import Enrolment
-from k3mesh.phases.report import Failure, Outcome
+from k3mesh.phases.outcomes import Admin, Enrolment, Outcome
+from k3mesh.remote.keys import new_key
+from k3mesh.remote.report import Failure
 from tests.unit.layouts import HETZNER, SEGMENT, edited
 from tests.unit.made_up_facts import NOW, job_of
 from tests.unit.test_kubeconfig import OURS
@@ -78,7 +77,9 @@ def k3mesh(*words, status):
 def test_the_command_starts_without_the_code_for_hosts():
     loaded = "import sys, k3mesh.cli.main; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", loaded], capture_output=True, text=True, check=True).stdout.split()
-    assert [name for name in modules if name.startswith(("k3mesh.phases", "k3mesh.operations", "pulumi"))] == []
+    assert [
+        name for name in modules if name.startswith(("k3mesh.phases", "k3mesh.lifecycle", "k3mesh.remote", "pulumi"))
+    ] == []
 
 
 def test_doctor_says_why_there_is_nothing_to_examine(deploy):
@@ -87,15 +88,15 @@ def test_doctor_says_why_there_is_nothing_to_examine(deploy):
 
     assert "no pulumi on this machine's PATH" in error()
     with pytest.raises(Failure):
-        recorded_jobs(None)
+        stored_clusters(None)
     deploy([])
     assert "no cluster yet" in error()
     deploy(cluster_in_state(phases=("secrets", "preflight", "connect")))
     assert "stopped before its balance phase" in error()
-    assert recorded_jobs(None) == []
+    assert [cluster.record for cluster in stored_clusters(None)] == [None]
     deploy([*cluster_in_state(), *cluster_in_state(SEGMENT | {"name": "test"})])
     assert "Name one with --cluster: prod, test." in error()
-    assert [job.k3s.name for job in recorded_jobs(None)] == ["prod", "test"]
+    assert [cluster.record.k3s.name for cluster in stored_clusters(None)] == ["prod", "test"]
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@
 
 import pytest
 
-from k3mesh.operations.restore import choose_first
-from k3mesh.phases import membership
-from k3mesh.phases.membership import Action, Step, Survey
-from k3mesh.phases.observed import Observed
-from k3mesh.phases.report import Failure
+from k3mesh.lifecycle.k3s import membership
+from k3mesh.lifecycle.k3s.membership import Action, Step, Survey
+from k3mesh.lifecycle.k3s.observed import Observed
+from k3mesh.lifecycle.k3s.restore import choose_first
+from k3mesh.remote.report import Failure
 from tests.unit.etcd_model import address, member
 
 STOPPED = {"has_data": True, "authority": "CA"}

@@ -5,9 +5,9 @@ import random
 from collections import Counter
 from itertools import count
 
-from k3mesh.phases import membership
-from k3mesh.phases.membership import Action
-from k3mesh.phases.report import Failure
+from k3mesh.lifecycle.k3s import membership
+from k3mesh.lifecycle.k3s.membership import Action
+from k3mesh.remote.report import Failure
 from tests.unit.etcd_model import Server, World
 
 MISHAPS = ["add", "drop", "swap", "edit", "die", "boot", "boot", "crash", "hang", "wipe", "expel"]

@@ -5,7 +5,9 @@ import subprocess
 
 import pytest
 
-from k3mesh.node import cleanup, disks, etcd_log, k3s, lease, release, reset, serve, snapshots, system
+from k3mesh.node import cleanup, serve, system
+from k3mesh.node.host import disks, lease
+from k3mesh.node.k3s import control, etcd_log, release, reset, snapshots
 from k3mesh.node.system import HostError
 
 JOINING = 'server: "https://192.0.2.100:6443"\ntoken: "t"\n'
@@ -21,7 +23,7 @@ def data(tmp_path, monkeypatch):
     places = {
         system: {"STATE": tmp_path / "state", "LOCK": tmp_path / "lock"},
         release: {"BINARY": tmp_path / "k3s", "LINKS": ()},
-        k3s: {"DATABASE": database, "stop": lambda *_, **__: None},
+        control: {"DATABASE": database, "stop": lambda *_, **__: None},
         etcd_log: {"DATABASE": database},
         snapshots: {"FOLDER": database / "snapshots", "BINARY": tmp_path / "k3s"},
         reset: {"DATABASE": database, "_ETCD": database / "etcd", "JOIN_CONFIG": tmp_path / "join.yaml"},
@@ -95,7 +97,7 @@ def test_a_reset_that_a_power_cut_ended_is_undone_at_the_next_look(data, monkeyp
 
 
 def test_a_server_that_joins_anew_keeps_its_snapshots_and_none_of_its_credentials(data):
-    moved = k3s.set_database_aside("k3s")
+    moved = control.set_database_aside("k3s")
     assert sorted(os.listdir(moved)) == ["cred", "etcd", "tls"]
     assert [snapshot["name"] for snapshot in snapshots.listed()] == ["nightly-1"]
 
@@ -133,7 +135,7 @@ def test_cleanup_deletes_nothing_across_a_mount(data, mount):
 
 def test_a_held_lock_is_named_before_the_operator_gives_the_host_up(data):
     with system.exclusive():
-        reply = serve._answer({"verb": "reset.finish", "args": {}, "seconds": 0.1})
+        reply = serve._answer({"verb": "k3s.reset.finish", "args": {}, "seconds": 0.1})
     assert f"(process {os.getpid()}) has held {system.LOCK}" in reply["error"]
 
 

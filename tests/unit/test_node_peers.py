@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from k3mesh.node import peers
+from k3mesh.node.network import peers
 
 INTERFACE = "# A comment = no setting\n[Interface]\nPrivateKey = own=\nListenPort = 51820\n"
 NEAR = "[Peer]\nPublicKey = near=\nAllowedIPs = 10.44.0.1/32, 10.44.0.9/32\nEndpoint = 192.0.2.1:51820\n"

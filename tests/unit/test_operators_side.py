@@ -2,6 +2,8 @@
 
 import ast
 import base64
+import importlib
+import operator
 import os
 import subprocess
 import sys
@@ -12,21 +14,21 @@ from pathlib import Path
 import pytest
 
 import k3mesh
-from k3mesh.phases import guard, preflight
-from k3mesh.phases.jobs import Keyring, PreflightJob
-from k3mesh.phases.key_agent import KeyAgent
-from k3mesh.phases.keys import new_key, public_key, short_pin
-from k3mesh.phases.kube import Kube
-from k3mesh.phases.report import Failure
+from k3mesh.kube.client import Kube
+from k3mesh.lifecycle.hosts import guard, preflight
+from k3mesh.phases.jobs import PreflightJob
 from k3mesh.plan import plan_settings
+from k3mesh.remote.access import Keyring
+from k3mesh.remote.key_agent import KeyAgent
+from k3mesh.remote.keys import new_key, public_key, short_pin
+from k3mesh.remote.report import Failure
 from tests.lab.wait import until
-from tests.scripted.world import signature
 from tests.unit.layouts import SEGMENT
 
 KEYRING = Keyring(owner="", seed="seed", vm_key="")
-HOLD_A_KEY = """from k3mesh.phases.fleet import Fleet
-from k3mesh.phases.jobs import Access, Keyring
-from k3mesh.phases.keys import new_key
+HOLD_A_KEY = """from k3mesh.remote.fleet import Fleet
+from k3mesh.remote.access import Access, Keyring
+from k3mesh.remote.keys import new_key
 from k3mesh.plan.mesh import Login
 keyring = Keyring(owner="", seed="", vm_key="", supplied_key=new_key())
 fleet = Fleet(Access(keyring=keyring, logins={"host": Login(address="192.0.2.1")}))
@@ -126,13 +128,14 @@ def test_a_vm_may_go_only_when_this_run_has_retired_it(monkeypatch, tmp_path):
     assert not may_go("1")
 
 
-def test_every_verb_that_is_sent_exists_and_takes_its_arguments():
-    trees = (ast.parse(path.read_text()) for path in Path(k3mesh.__file__).parent.rglob("*.py"))
-    nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call))
-    calls = [node for node in nodes if getattr(node.func, "attr", "") == "call" and node.args[1:]]
-    literal = [call for call in calls if isinstance(call.args[1], ast.Constant)]
-    assert len(literal) > 60
-    for call in literal:
-        given = {keyword.arg: None for keyword in call.keywords if keyword.arg != "within"}
-        verb = signature(call.args[1].value)
-        (verb.bind_partial if given.pop(None, False) is None else verb.bind)(**given)
+def test_every_verb_that_is_sent_is_a_function_of_the_node_program():
+    """mypy checks a verb's arguments, but takes any function for one."""
+    package, verbs = Path(k3mesh.__file__).parent, []
+    for path in (path for path in package.rglob("*.py") if "fleet.call" in path.read_text()):
+        module = importlib.import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+        for call in (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call)):
+            at = {"call": 1, "call_within": 2}.get(getattr(call.func, "attr", ""))
+            if at and (verb := ast.unparse(call.args[at])) != "verb":
+                verbs.append(operator.attrgetter(verb)(module))
+    assert len(verbs) > 60
+    assert [verb for verb in verbs if not verb.__module__.startswith("k3mesh.node.")] == []

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from k3mesh.cli.main import app
-from k3mesh.operations import pricing
+from k3mesh.remote.hetzner import pricing
 from tests.lab.hetzner import serve_on_loopback
 from tests.lab.shell import call, write
 from tests.lab.toolchain import programs
@@ -89,7 +89,7 @@ def test_offline_it_loads_neither_pulumi_nor_the_phases(project):
     done = subprocess.run([sys.executable, "-c", program, "plan", "--json"], capture_output=True, text=True, check=True)
     loaded = set(done.stdout.splitlines()[-1].split())
     assert "k3mesh.plan" in loaded
-    assert not loaded & {"pulumi", "k3mesh.phases.fleet", "cryptography", "urllib.request"}
+    assert not loaded & {"pulumi", "k3mesh.remote.fleet", "cryptography", "urllib.request"}
 
 
 def priced(tmp_path, written):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from k3mesh.plan import plan_settings
-from k3mesh.plan.dialling import dialling
+from k3mesh.plan.network.dialling import dialling
 from k3mesh.plan.standalone import plan_standalone
 from k3mesh.render.wireguard import tunnel
 from k3mesh.spec.mesh import read_mesh_spec

@@ -9,8 +9,8 @@ from itertools import combinations, permutations
 
 import pytest
 
-from k3mesh.cli.plan_report import Report, summary
-from k3mesh.cli.plan_tables import listing
+from k3mesh.cli.plan.report import Report, summary
+from k3mesh.cli.plan.tables import listing
 from k3mesh.plan import plan_settings
 from k3mesh.render.diagram import diagram
 from k3mesh.render.firewall import firewall

@@ -2,7 +2,7 @@
 
 import pytest
 
-from k3mesh.node.pod_rules import without_k3s
+from k3mesh.node.k3s.pod_rules import without_k3s
 from tests.unit.layouts import NODE_PROGRAM
 
 OURS, PODMANS = "CNI-DN-" + "a" * 21, "CNI-DN-" + "b" * 21
@@ -23,9 +23,7 @@ table ip nat {{
 }}
 table ip filter {{ chain CNI-FORWARD {{ counter; }}; }}
 """
-CLEAN = (
-    """nft -f /rules && python3 -c 'from node import pod_rules; pod_rules.remove("10.42.0.0/16")' && nft list ruleset"""
-)
+CLEAN = """nft -f /rules && python3 -c 'from node.k3s.pod_rules import *; remove("10.42.0.0/16")' && nft list ruleset"""
 
 
 @pytest.mark.daemons

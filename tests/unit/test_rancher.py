@@ -2,11 +2,11 @@
 
 import pytest
 
-from k3mesh.phases.certificates import read_certificate
 from k3mesh.plan import plan_settings
-from k3mesh.plan.volumes import LABEL
+from k3mesh.plan.charts.certificates import read_certificate
+from k3mesh.plan.hetzner.volumes import LABEL
+from k3mesh.render.hetzner.volumes import volume_values
 from k3mesh.render.rancher import rancher_values
-from k3mesh.render.volumes import volume_values
 from k3mesh.spec import Refusal
 from tests.lab.hetzner.catalogue import SIZES
 from tests.unit.layouts import HETZNER, REMOVED, SEGMENT, edited, hosts, problems_of

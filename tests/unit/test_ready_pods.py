@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from k3mesh.phases import ready_pods, report
+from k3mesh.kube import ready_pods
+from k3mesh.remote import report
 
 
 def pod(name, ready, probed=True):

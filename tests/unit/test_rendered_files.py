@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from k3mesh.node import conntrack
-from k3mesh.plan.balancers import SharedSegment
-from k3mesh.plan.links import Link, shared_link
+from k3mesh.plan.network.failover import SharedSegment
+from k3mesh.plan.network.links import Link, shared_link
 from k3mesh.render.firewall import firewall
 from k3mesh.render.haproxy import haproxy
 from k3mesh.render.k3s import config_text, k3s_service

@@ -2,11 +2,11 @@
 
 import pytest
 
-from k3mesh.phases.fleet import Fleet
-from k3mesh.phases.jobs import Access, Keyring
-from k3mesh.phases.report import Failure, HostFailure
-from k3mesh.phases.roster import read_roster
+from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.plan.mesh import Login
+from k3mesh.remote.access import Access, Keyring
+from k3mesh.remote.fleet import Fleet
+from k3mesh.remote.report import Failure, HostFailure
 
 SILENT, BLANK = "silent", None
 

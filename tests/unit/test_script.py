@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from k3mesh.node import script
+from k3mesh.node.host import script
 from k3mesh.node.system import HostError
 
 

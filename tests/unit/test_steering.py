@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from k3mesh.phases import servers
-from k3mesh.phases.membership import Action, Step
-from k3mesh.phases.session import node_sources
+from k3mesh.lifecycle.k3s import servers
+from k3mesh.lifecycle.k3s.membership import Action, Step
 from k3mesh.render.haproxy import haproxy
+from k3mesh.render.node_program import node_sources
 from tests.unit.layouts import HETZNER, SEGMENT, deployed, edited
 
 ELSEWHERE = {"pools.agent.hosts.far-1": "198.51.100.20"}

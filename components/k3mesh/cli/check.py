@@ -12,8 +12,8 @@ from k3mesh.cli.deployed import AsJson, Component, Stack, explaining
 from k3mesh.cli.refusals import reporting_refusals
 
 if TYPE_CHECKING:
-    from k3mesh.phases.jobs import Keyring
-    from k3mesh.phases.preflight import Enrolment
+    from k3mesh.phases.outcomes import Enrolment
+    from k3mesh.remote.access import Keyring
 
 HOST_PROBLEMS = 1
 
@@ -29,7 +29,7 @@ def check(
     Exits 0 if all are fit, 1 if a host has a problem, and 2 if the file is refused.
     """
     from k3mesh.cli import stack_files
-    from k3mesh.operations.check import check_hosts
+    from k3mesh.diagnose.check import check_hosts
     from k3mesh.plan import plan_settings
     from k3mesh.spec.stack_file import cluster_settings
 
@@ -57,10 +57,11 @@ def _from_the_stack(
 ) -> tuple["Keyring", "Enrolment", list[str]]:
     """The keys and pins that the next `pulumi up` would use, as far as there is a stack to ask."""
     from k3mesh.cli.stack_state import ask_pulumi, clusters_in, stored_clusters, the_one
-    from k3mesh.phases.jobs import Keyring, PreflightJob
-    from k3mesh.phases.keys import public_key
-    from k3mesh.phases.preflight import Enrolment
-    from k3mesh.phases.report import Failure
+    from k3mesh.phases.jobs import PreflightJob
+    from k3mesh.phases.outcomes import Enrolment
+    from k3mesh.remote.access import Keyring
+    from k3mesh.remote.keys import public_key
+    from k3mesh.remote.report import Failure
 
     keyring, memory, notes = Keyring(owner="", seed="", vm_key=""), Enrolment(), []
     # First without its secrets, so that nobody is asked to log in or for a passphrase that is not needed.

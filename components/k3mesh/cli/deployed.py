@@ -23,21 +23,10 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 _NO_SSH = "There is no ssh on this machine's PATH. Install the OpenSSH client."
 
 
-def pulumi_command(stack: str | None, *arguments: str) -> list[str]:
-    return ["pulumi", *arguments, *([f"--stack={stack}"] if stack else [])]
-
-
-def recorded_jobs(stack: str | None) -> list["ClusterJob"]:
-    """One for each founded cluster of the stack. A Failure if the stack cannot be read or pulumi is not on PATH."""
-    from k3mesh.cli.stack_state import stored_clusters
-
-    return [cluster.record for cluster in stored_clusters(stack) if cluster.record]
-
-
 @contextmanager
 def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
     """Ends the command with a message and `status` if anything inside fails."""
-    from k3mesh.phases.report import Failure
+    from k3mesh.remote.report import Failure
 
     # Unwind, so that what was set aside for a restart is put back.
     endings = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL]
@@ -60,7 +49,7 @@ def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
 def stored(stack: str | None, cluster: str | None, status: int = 1, as_json: bool = False) -> Iterator["StoredCluster"]:
     """As `explaining`, with what the state holds of the cluster, founded or not."""
     from k3mesh.cli.stack_state import stored_clusters, the_one
-    from k3mesh.phases.report import Failure
+    from k3mesh.remote.report import Failure
 
     with explaining(status, as_json):
         found = the_one(stored_clusters(stack), cluster)

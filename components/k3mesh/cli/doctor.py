@@ -10,7 +10,7 @@ from k3mesh.cli.deployed import AsJson, Component, Stack, stored
 
 if TYPE_CHECKING:
     from k3mesh.cli.stack_state import StoredCluster
-    from k3mesh.operations.doctor.facts import History
+    from k3mesh.diagnose.doctor.facts import History
 
 UNHEALTHY, NOT_EXAMINED = 1, 2
 Timeout = Annotated[int, typer.Option(min=2, max=600, help="Seconds that a login, and then a host's checks, may take.")]
@@ -21,9 +21,9 @@ def doctor(stack: Stack = None, cluster: Component = None, timeout: Timeout = 3,
 
     Exits 0 if it is healthy, 1 with findings, and 2 if the stack has no cluster to examine.
     """
-    from k3mesh.operations.doctor.case import Case
-    from k3mesh.operations.doctor.gather import gather
-    from k3mesh.operations.doctor.report import report
+    from k3mesh.diagnose.doctor.case import Case
+    from k3mesh.diagnose.doctor.gather import gather
+    from k3mesh.diagnose.doctor.report import report
 
     with stored(stack, cluster, NOT_EXAMINED, as_json) as found:
         job = found.founded()
@@ -39,9 +39,8 @@ def doctor(stack: Stack = None, cluster: Component = None, timeout: Timeout = 3,
 
 
 def _history(found: "StoredCluster") -> "History":
-    from k3mesh.operations.doctor.facts import History
-    from k3mesh.phases.credentials import Admin
-    from k3mesh.phases.report import Outcome
+    from k3mesh.diagnose.doctor.facts import History
+    from k3mesh.phases.outcomes import Admin, Outcome
 
     founding, admin = found.outcome("found", Outcome), found.outcome("credentials", Admin)
     return History(

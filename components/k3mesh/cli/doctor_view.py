@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from k3mesh.operations.doctor.report import Report
+from k3mesh.diagnose.doctor.report import Report
 from k3mesh.spec.problems import abridge
 
 _MOST_IN_FULL = 12

@@ -3,7 +3,7 @@
 import typer
 
 from k3mesh.cli.init import init
-from k3mesh.cli.plan import plan
+from k3mesh.cli.plan.command import plan
 from k3mesh.cli.schema import schema
 
 app = typer.Typer()

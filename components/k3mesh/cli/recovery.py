@@ -24,7 +24,7 @@ def restore(
     If no server is left: replace them in the stack file, run pulumi up, which stops at the servers, then restore.
     To undo an upgrade: set the old version, run pulumi up, which refuses it, then restore the before-upgrade snapshot.
     """
-    from k3mesh.operations import restore as restoring
+    from k3mesh.lifecycle.k3s import restore as restoring
 
     with deployed(stack, cluster) as job:
         plan = restoring.prepare(job, server, snapshot)
@@ -46,7 +46,7 @@ def reboot(
     as_json: AsJson = False,
 ) -> None:
     """Drain, reboot and uncordon hosts one at a time, never at the cost of etcd's quorum."""
-    from k3mesh.operations import reboot as rebooting
+    from k3mesh.lifecycle import reboot as rebooting
 
     with deployed(stack, cluster) as job:
         done = rebooting.reboot(job, [name.lower() for name in nodes or ()])

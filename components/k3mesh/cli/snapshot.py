@@ -21,8 +21,8 @@ def save(
     as_json: AsJson = False,
 ) -> None:
     """Take a snapshot now, and print its name. It stays until you delete it."""
-    from k3mesh.operations import snapshots
-    from k3mesh.phases.fleet import Fleet
+    from k3mesh.lifecycle.k3s import snapshots
+    from k3mesh.remote.fleet import Fleet
 
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
         raise typer.BadParameter("use up to 63 letters, digits, dots and dashes", param_hint="--name")
@@ -38,8 +38,8 @@ def list_all(stack: Stack = None, cluster: Component = None, as_json: AsJson = F
     from rich.filesize import decimal
     from rich.table import Table
 
-    from k3mesh.operations import snapshots
-    from k3mesh.phases.fleet import Fleet
+    from k3mesh.lifecycle.k3s import snapshots
+    from k3mesh.remote.fleet import Fleet
 
     with deployed(stack, cluster) as job, Fleet(job.access) as fleet:
         found = snapshots.listed(fleet, job)
@@ -63,8 +63,8 @@ def download(
     as_json: AsJson = False,
 ) -> None:
     """Copy a snapshot to this machine, and print its path. With the server token it opens every secret."""
-    from k3mesh.operations import snapshots
-    from k3mesh.phases.fleet import Fleet
+    from k3mesh.lifecycle.k3s import snapshots
+    from k3mesh.remote.fleet import Fleet
 
     with deployed(stack, cluster) as job, Fleet(job.access) as fleet:
         path = snapshots.download(fleet, job, name, output)

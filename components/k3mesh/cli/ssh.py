@@ -44,8 +44,8 @@ def ssh(
     ] = False,
 ) -> None:
     """Log in to a host with the stack's keys and its pinned host key. Exits as the command does, or with 255."""
-    from k3mesh.phases.key_agent import KeyAgent
-    from k3mesh.phases.ssh import Ssh
+    from k3mesh.remote.key_agent import KeyAgent
+    from k3mesh.remote.ssh import Ssh
 
     name = node.lower()
     line = [command[0] if len(command) == 1 else shlex.join(command)] if command else []
@@ -69,8 +69,8 @@ def ssh(
 def _login(found: "StoredCluster", name: str) -> tuple["Login", list[str]]:
     """From preflight, which also knows offline hosts and those of a first run that failed later."""
     from k3mesh.phases.jobs import PreflightJob
-    from k3mesh.phases.preflight import Enrolment
-    from k3mesh.phases.report import Failure
+    from k3mesh.phases.outcomes import Enrolment
+    from k3mesh.remote.report import Failure
     from k3mesh.spec.problems import suggest
 
     job, memory = found.job("preflight", PreflightJob), found.outcome("preflight", Enrolment)

@@ -9,10 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from k3mesh.cli.deployed import pulumi_command
 from k3mesh.phases.jobs import ClusterJob
-from k3mesh.phases.report import Failure
 from k3mesh.plan.record import Record
+from k3mesh.remote.report import Failure
 
 R = TypeVar("R", bound=Record)
 Resource = Mapping[str, Any]
@@ -66,7 +65,12 @@ class StoredCluster:
 
 def ask_pulumi(stack: str | None, *arguments: str, quietly: bool = False) -> str | None:
     """None if it fails. Unless `quietly`, Pulumi may ask for its passphrase and say what is wrong."""
-    command = pulumi_command(stack, *arguments, *(["--non-interactive"] if quietly else []))
+    command = [
+        "pulumi",
+        *arguments,
+        *(["--non-interactive"] if quietly else []),
+        *([f"--stack={stack}"] if stack else []),
+    ]
     try:
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if quietly else None)
     except FileNotFoundError:

@@ -7,9 +7,14 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
-from . import api, disks, holder, installed, k3s, mesh, pod_network, probe, release, snapshots
+from . import holder
+from .host import disks, installed
+from .k3s import api, control, release, snapshots
+from .network import mesh, pod_network, probe
 from .system import read
 
+Questions = dict[str, dict[str, Any]]
+"""The arguments of each part that applies to this host."""
 Probes = dict[tuple[str, ...], Callable[[], Any]]
 _SMALL = 64
 _SMALLEST_MTU = 576
@@ -30,8 +35,8 @@ _WHEN_SILENT = {
 }
 
 
-def gather(seconds: float, asked: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """`asked` holds the arguments of each part that applies to this host. What fails is named under `gaps`."""
+def gather(seconds: float, asked: Questions) -> dict[str, Any]:
+    """What fails is named under `gaps`."""
     parts: dict[str, Callable[..., Probes]] = {
         "host": partial(_host, seconds),
         "balancer": _balancer,
@@ -140,7 +145,7 @@ def _node(version: str, images: bool, urls: list[str], ca_hash: str, servers: li
 
     return {
         ("release_is_current",): partial(release.is_current, version, images),
-        ("certificates",): k3s.certificates,
+        ("certificates",): control.certificates,
         ("config_files",): installed.config_files,
         **{("join_urls", url): partial(probe.join_url, url, ca_hash) for url in urls},
         **{("servers", address): partial(closed, address) for address in servers},
@@ -157,14 +162,14 @@ def _pods(seconds: float, mtu: int | None, dns: dict[str, str] | None) -> Probes
 
 
 def _server(address: str, port: int, names: list[str], nodes: list[str]) -> Probes:
-    authority = read(k3s.DATA / "server/tls/server-ca.crt")
+    authority = read(control.DATA / "server/tls/server-ca.crt")
 
     def silence(node: str) -> str | None:
         return api.silent_kubelets([node]).get(node)
 
     return {
         ("authority",): lambda: authority,
-        ("tombstone",): (k3s.DATABASE / "etcd/tombstone").exists,
+        ("tombstone",): (control.DATABASE / "etcd/tombstone").exists,
         ("snapshots",): lambda: [snapshot["time"] for snapshot in snapshots.listed()],
         ("ready",): api.is_ready,
         ("members",): api.members,

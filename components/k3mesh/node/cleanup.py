@@ -9,11 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
-from . import pod_rules, release, services
-from .k3s import DATA, NODE_PASSWORD
-from .mesh import PRIVATE_KEY
+from . import services
+from .k3s import pod_rules, release
+from .k3s.control import DATA, NODE_PASSWORD
+from .network.mesh import PRIVATE_KEY
 from .system import STATE, HostError, exclusive, load, read, run, write
 
 _UNITS = (
@@ -35,7 +36,13 @@ _K3S_FOLDERS = (
 _OUR_FOLDERS = ("/etc/k3mesh", "/usr/local/lib/k3mesh", "/run/k3mesh")
 
 
-def clean(expected: dict[str, str]) -> dict[str, Any]:
+class Cleaned(TypedDict):
+    cleaned: bool
+    kept: str | None
+    left: list[str]
+
+
+def clean(expected: dict[str, str]) -> Cleaned:
     """Acts only if the host's marker says all of `expected`."""
     with exclusive():
         marker = load("marker")

@@ -7,7 +7,7 @@ import sys
 import traceback
 from typing import Any
 
-from . import disks
+from .host import disks
 from .system import LOCK_SECONDS, HostError, Request
 
 # Marks our lines among whatever the login shell prints.
@@ -15,7 +15,7 @@ REPLY = "k3mesh-reply "
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    module, _, function = request["verb"].partition(".")
+    module, _, function = request["verb"].rpartition(".")
     Request.verb, Request.seconds = request["verb"], request.get("seconds", LOCK_SECONDS)
     try:
         return {"result": getattr(importlib.import_module(f".{module}", __package__), function)(**request["args"])}

@@ -4,23 +4,39 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from .comments import same_settings
 from .system import STATE, HostError, exclusive, load, read, run, store, tail, write
 
-Service = dict[str, Any]
+
+class File(TypedDict):
+    path: str
+    content: str
+    mode: int
+    effect: str
+    check: list[str]
+    noted: str
+
+
+class Service(TypedDict):
+    unit: str
+    files: list[File]
+    always_reload: bool
+    folders: list[str]
+
+
 Wanted = list[tuple[Service, str | None]]
 """Services in the order of starting, each with the least effect that it gets."""
 UNIT_FOLDER = "/etc/systemd/system/"
 _EFFECTS = (None, "reload", "restart")
 
 
-def _differs(file: dict[str, Any]) -> bool:
+def _differs(file: File) -> bool:
     return bool(read(file["path"]) != file["content"] or Path(file["path"]).stat().st_mode & 0o777 != file["mode"])
 
 
-def _takes_effect(file: dict[str, Any]) -> bool:
+def _takes_effect(file: File) -> bool:
     if not _differs(file):
         return False
     old = read(file["path"])
@@ -35,9 +51,9 @@ def _dropped(service: Service) -> list[Path]:
 
 def needed_effect(service: Service) -> str | None:
     """What the service is owed, by its files now and by a run that was cut short."""
-    effects = [file["effect"] for file in service["files"] if _takes_effect(file)]
+    effects: list[str | None] = [file["effect"] for file in service["files"] if _takes_effect(file)]
     effects += [load(service["unit"]).get("owed"), "restart" if _dropped(service) else None]
-    return max((effect for effect in effects if effect in _EFFECTS), key=_EFFECTS.index)  # type: ignore[no-any-return]
+    return max((effect for effect in effects if effect in _EFFECTS), key=_EFFECTS.index)
 
 
 def check(service: Service) -> None:
@@ -49,7 +65,7 @@ def check(service: Service) -> None:
             _check(file)
 
 
-def _check(file: dict[str, Any]) -> None:
+def _check(file: File) -> None:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=Path(file["path"]).suffix) as draft:
         draft.write(file["content"])
         draft.flush()
@@ -105,11 +121,11 @@ def converge_locked(wanted: Wanted, gently: dict[str, Callable[[], bool]] | None
     return [_activate(service, action, (gently or {}).get(service["unit"])) for (service, _), action in owed]
 
 
-def converge(services: list[Service]) -> list[str]:
-    """Returns what was done, in words."""
+def converge(services: list[Service]) -> dict[str, str]:
+    """Returns `restart` or `reload` for each unit that got one."""
     with exclusive():
         done = converge_locked([(service, None) for service in services])
-    return [f"{action} {service['unit']}" for service, action in zip(services, done, strict=True) if action]
+    return {service["unit"]: action for service, action in zip(services, done, strict=True) if action}
 
 
 def remove_locked(unit: str) -> None:

@@ -10,26 +10,26 @@ from .holder import ask, statistics
 _FINISH_SECONDS = 3
 
 
-def pass_over(socket_path: str, frontend: str, server: str) -> None:
-    """Until `take_back`, or until the operator's session ends."""
-    atexit.register(take_back, socket_path, frontend, server)
+def deprioritise(socket_path: str, frontend: str, server: str) -> None:
+    """Until `reinstate`, or until the operator's session ends."""
+    atexit.register(reinstate, socket_path, frontend, server)
     ask(socket_path, f"set server {frontend}_pulse/{server} state maint")
     deadline = time.monotonic() + _FINISH_SECONDS
     while time.monotonic() < deadline and _sessions(socket_path, frontend, server):
         time.sleep(0.1)
 
 
-def take_back(socket_path: str, frontend: str, server: str) -> None:
+def reinstate(socket_path: str, frontend: str, server: str) -> None:
     with suppress(OSError):
         ask(socket_path, f"set server {frontend}_pulse/{server} state ready")
 
 
-def take_all_back(socket_path: str) -> None:
+def reinstate_all(socket_path: str) -> None:
     """After a session that was killed, or whose operator vanished without hanging up."""
     with suppress(OSError):
         for row in statistics(socket_path):
             if row["# pxname"].endswith("_pulse") and row["status"] == "MAINT":
-                take_back(socket_path, row["# pxname"].removesuffix("_pulse"), row["svname"])
+                reinstate(socket_path, row["# pxname"].removesuffix("_pulse"), row["svname"])
 
 
 def _sessions(socket_path: str, frontend: str, server: str) -> int:

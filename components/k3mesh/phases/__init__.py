@@ -1,1 +1,1 @@
-"""What each component's command runs: which host next, over SSH, decided from live facts."""
+"""What Pulumi's commands run: the entry point, the ordered list of phases, and their stored jobs and outcomes."""

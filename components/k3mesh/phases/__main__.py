@@ -1,22 +1,27 @@
 """`python -m k3mesh.phases NAME`: a job on stdin, progress on stderr, the outcome on stdout."""
 
 import gc
-import importlib
 import signal
 import sys
 import typing
 
 from pydantic import ValidationError
 
-from k3mesh.phases.report import Failure
-from k3mesh.phases.trace import traced
+from k3mesh.phases.procedure import PHASES
+from k3mesh.remote.report import Failure
+from k3mesh.remote.trace import traced
 from k3mesh.spec.problems import abridge
 
 
 def main(name: str) -> int:
     # Unwind, so that what was set aside for a restart is put back.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped. The next pulumi up resumes."))
-    phase = importlib.import_module(f"k3mesh.phases.{name}").run
+    if name not in PHASES:
+        print(f"This k3mesh has no phase {name}. Use the one that deployed the stack.", file=sys.stderr)
+        return 1
+    # Pulumi shows a command's last line beside its resource.
+    print(PHASES[name].title, file=sys.stderr, flush=True)
+    phase = PHASES[name].function
     try:
         job = typing.get_type_hints(phase)["job"].model_validate_json(sys.stdin.read())
     except ValidationError as error:

@@ -1,70 +1,17 @@
 """What each phase is told. Jobs are kept in the stack's state, encrypted, so their fields are a stored format."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from k3mesh.plan.addons import AddonPlan
 from k3mesh.plan.balancers import BalancerPlan
+from k3mesh.plan.charts.chart import Chart
+from k3mesh.plan.credentials import HetznerApi, Tokens
 from k3mesh.plan.ingress import IngressPlan
 from k3mesh.plan.k3s import K3sPlan
-from k3mesh.plan.mesh import Login, MeshPlan
-from k3mesh.plan.record import Record, digest
-
-HETZNER_API = "https://api.hetzner.cloud/v1"
-
-
-class Keyring(Record):
-    owner: str
-    """Marks hosts as this cluster's. It follows from the tokens, so that editing one is refused."""
-    seed: str
-    vm_key: str
-    """The private key that new VMs are created with."""
-    supplied_key: str | None = None
-    former_keys: tuple[str, ...] = ()
-    """Keys supplied earlier. They open the hosts that a rotation has not reached yet."""
-
-    @property
-    def custodian(self) -> str:
-        """Tells this stack from another that has taken the same cluster over, so that only one cleans up."""
-        return digest("custodian", self.seed)
-
-    def keys_for(self, login: Login) -> list[str]:
-        """The one that should open the host comes first."""
-        keys = (self.supplied_key, *self.former_keys, self.vm_key if login.provisioned else None)
-        return [key for key in keys if key]
-
-
-class Access(Record):
-    keyring: Keyring
-    logins: dict[str, Login]
-    """The online hosts that the phase visits, with their host keys pinned."""
-    contacts: dict[str, Login] = {}
-    """Hosts to ask for the roster, which may since have left the plan."""
-    resolved: dict[str, tuple[str, ...]] = {}
-    """The addresses of hosts that are given by name."""
-
-    def narrowed(self, names: Iterable[str]) -> "Access":
-        logins = {name: self.logins[name] for name in names if name in self.logins}
-        return Access(keyring=self.keyring, logins=logins, contacts=self.contacts)
-
-
-class Tokens(Record):
-    server_password: str
-    agent_password: str
-    ca_hash: str = ""
-    """Empty until the cluster is founded."""
-    s3_access_key: str | None = None
-    s3_secret_key: str | None = None
-    registry_passwords: dict[str, str] = {}
-
-    def token(self, role: str) -> str:
-        user, password = ("server", self.server_password) if role == "server" else ("node", self.agent_password)
-        return f"K10{self.ca_hash}::{user}:{password}"
-
-
-class HetznerApi(Record):
-    token: str
-    endpoint: str = HETZNER_API
+from k3mesh.plan.mesh import MeshPlan
+from k3mesh.plan.record import Record
+from k3mesh.remote.access import Access, Keyring
 
 
 class Job(Record):
@@ -101,6 +48,10 @@ class MeshJob(AccessJob):
 class BalanceJob(AccessJob):
     balancers: BalancerPlan
     hetzner: HetznerApi | None = None
+
+    @property
+    def online_balancers(self) -> list[str]:
+        return [name for name in self.balancers.balancers if name in self.access.logins]
 
 
 class K3sJob(AccessJob):
@@ -142,3 +93,38 @@ class ClusterJob(MeshJob, BalanceJob, K3sJob):
         logins = {name: login for name, login in self.access.logins.items() if name not in dead}
         mesh = self.mesh.model_copy(update={"members": self.mesh.members | offline})
         return self.model_copy(update={"mesh": mesh, "access": self.access.model_copy(update={"logins": logins})})
+
+
+class ChartJob(AccessJob):
+    """Its logins are the online servers."""
+
+    chart: Chart
+
+
+class InstallJob(ChartJob):
+    revision: str
+    """The Secret that only the job for these settings mounts."""
+    values: dict[str, Any] = {}
+    offline: int = 0
+    hidden: tuple[str, ...] = ()
+
+    def _secrets(self) -> Iterator[str]:
+        yield from self.hidden
+
+
+class GuardJob(Job):
+    receipt: str
+    node: str
+    vm: str
+
+
+class PruneJob(MeshJob):
+    balancers: BalancerPlan | None = None
+
+
+class ScriptJob(AccessJob):
+    host: str
+    script: str
+    seconds: int
+    stdin: str = ""
+    reconcile: int = 0

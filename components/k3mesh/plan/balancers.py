@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from ipaddress import ip_interface
 
-from k3mesh.plan.addresses import election_token
-from k3mesh.plan.forwarding import Forward, PlainCheck
+from k3mesh.plan.hetzner.failover import HetznerFailover
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.plan.mesh import MeshPlan
+from k3mesh.plan.network.addresses import election_token
+from k3mesh.plan.network.failover import SharedSegment
+from k3mesh.plan.network.forwarding import Forward, PlainCheck
+from k3mesh.plan.network.timers import connect_ms
 from k3mesh.plan.nodes import Node, Provisioned
 from k3mesh.plan.record import Record
-from k3mesh.plan.timers import connect_ms
+from k3mesh.plan.roster import Roster
 from k3mesh.spec import ClusterSpec
 
 API = "api"
@@ -39,21 +42,6 @@ class Frontend(Record):
         return self.backend_role or self.name
 
 
-class SharedSegment(Record):
-    """VRRP moves the address on the balancers' own link."""
-
-    vip: str
-    interface: str | None = None
-    virtual_mac: bool = False
-
-
-class HetznerFailover(Record):
-    """VRRP runs over the mesh, and its winner has Hetzner route the floating IPs to it."""
-
-    floating_ips: dict[str, str]
-    election_token: str
-
-
 class BalancerPlan(Record):
     role: str
     balancers: dict[str, str]
@@ -65,9 +53,18 @@ class BalancerPlan(Record):
 
     @property
     def ipv6(self) -> bool:
-        failover = self.failover
-        addresses = [failover.vip] if isinstance(failover, SharedSegment) else failover.floating_ips.values()
-        return any(":" in address for address in addresses)
+        return any(":" in address for address in self.failover.addresses)
+
+    def backends_on(self, roster: Roster) -> dict[str, dict[str, str]]:
+        """Mesh addresses by each frontend's `group` and name, with the members that are leaving."""
+        return {
+            frontend.group: {
+                name: entry.member.mesh_address
+                for name, entry in roster.entries.items()
+                if entry.member.role == frontend.backend_role or frontend.name in entry.serving
+            }
+            for frontend in self.frontends
+        }
 
 
 def plan_balancers(

@@ -7,14 +7,11 @@ from functools import cached_property
 from itertools import chain
 
 from k3mesh.plan.addons import AddonPlan, plan_addons
-from k3mesh.plan.addresses import mesh_addresses
 from k3mesh.plan.balancers import BalancerPlan, plan_balancers
-from k3mesh.plan.cautions import cautions
-from k3mesh.plan.checks import layout_problems, ranges, registry_problems
-from k3mesh.plan.endpoint import Endpoint, as_cidr, join_urls, plan_endpoint, sources
+from k3mesh.plan.charts.rancher import RancherPlan, plan_rancher, rancher_cautions, rancher_problems
 from k3mesh.plan.flags import Flags, merged, read_flags
-from k3mesh.plan.forwarding import Forward, claimed_ports, further_forwards, port_clashes, served_ports
-from k3mesh.plan.hetzner import HetznerPlan, hetzner_problems, plan_hetzner
+from k3mesh.plan.hetzner.machines import HetznerPlan, hetzner_problems, plan_hetzner
+from k3mesh.plan.hetzner.volumes import VolumesPlan, plan_volumes, volume_problems, with_volume_labels
 from k3mesh.plan.ingress import (
     IngressPlan,
     choose,
@@ -25,18 +22,21 @@ from k3mesh.plan.ingress import (
 )
 from k3mesh.plan.k3s import K3sPlan, fixed_settings, plan_node
 from k3mesh.plan.mesh import Login, Member, MeshPlan
+from k3mesh.plan.network.addresses import mesh_addresses
+from k3mesh.plan.network.endpoint import Endpoint, as_cidr, join_urls, plan_endpoint, sources
+from k3mesh.plan.network.forwarding import Forward, claimed_ports, further_forwards, port_clashes, served_ports
+from k3mesh.plan.network.paths import Paths
+from k3mesh.plan.network.profiles import collapsed, plan_profiles, waived_needs
 from k3mesh.plan.nodes import Node, Provisioned, expand, setting_paths
-from k3mesh.plan.paths import Paths
-from k3mesh.plan.profiles import collapsed, plan_profiles, waived_needs
-from k3mesh.plan.rancher import RancherPlan, plan_rancher, rancher_cautions, rancher_problems
 from k3mesh.plan.validation.allow_lists import cluster_allow_lists
 from k3mesh.plan.validation.backups import backup_findings
+from k3mesh.plan.validation.cautions import cautions
 from k3mesh.plan.validation.findings import sort_out
+from k3mesh.plan.validation.layouts import layout_problems, ranges, registry_problems
 from k3mesh.plan.validation.mesh_port import mesh_port_cautions
 from k3mesh.plan.validation.placement import distance_cautions, dns_cautions, private_address_cautions
 from k3mesh.plan.validation.raw_flags import flag_findings
 from k3mesh.plan.validation.traefik import traefik_findings
-from k3mesh.plan.volumes import VolumesPlan, plan_volumes, volume_problems, with_volume_labels
 from k3mesh.spec import ClusterSpec, Problem, Refusal
 from k3mesh.spec.pools import MOST_NODES
 from k3mesh.spec.problems import abridge

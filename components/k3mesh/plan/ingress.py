@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from k3mesh.plan.chart_values import value_problems
-from k3mesh.plan.endpoint import Endpoint
+from k3mesh.plan.charts.values import value_problems
 from k3mesh.plan.flags import Flags, listed
-from k3mesh.plan.forwarding import Forward, PlainCheck, chosen_nodes, pool_problems, taken_on_balancers
+from k3mesh.plan.network.endpoint import Endpoint
+from k3mesh.plan.network.forwarding import Forward, PlainCheck, chosen_nodes, pool_problems, taken_on_balancers
+from k3mesh.plan.network.profiles import LISTENERS, node_port_range
 from k3mesh.plan.nodes import Node
-from k3mesh.plan.profiles import LISTENERS, node_port_range
 from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec, IngressSpec, Problem
 

@@ -2,9 +2,9 @@
 
 from ipaddress import ip_network
 
-from k3mesh.plan.endpoint import Endpoint
 from k3mesh.plan.flags import MUST_MATCH, Flags, listed, merged
 from k3mesh.plan.mesh import INTERFACE
+from k3mesh.plan.network.endpoint import Endpoint
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record, digest
 from k3mesh.spec import ClusterSpec, Registries

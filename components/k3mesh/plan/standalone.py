@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from ipaddress import ip_interface
 from itertools import combinations
 
-from k3mesh.plan.addresses import mesh_addresses
-from k3mesh.plan.balancers import BalancerPlan, Frontend, SharedSegment
+from k3mesh.plan.balancers import BalancerPlan, Frontend
 from k3mesh.plan.build import path_problems
-from k3mesh.plan.endpoint import Endpoint, as_cidr, plan_endpoint, sources
-from k3mesh.plan.forwarding import METRICS_PORT, PlainCheck
 from k3mesh.plan.mesh import Login, Member, MeshPlan, Profile
+from k3mesh.plan.network.addresses import mesh_addresses
+from k3mesh.plan.network.endpoint import Endpoint, as_cidr, plan_endpoint, sources
+from k3mesh.plan.network.failover import SharedSegment
+from k3mesh.plan.network.forwarding import METRICS_PORT, PlainCheck
+from k3mesh.plan.network.paths import Paths
+from k3mesh.plan.network.profiles import collapsed
+from k3mesh.plan.network.timers import connect_ms
 from k3mesh.plan.nodes import Node, expand
-from k3mesh.plan.paths import Paths
-from k3mesh.plan.profiles import collapsed
-from k3mesh.plan.standalone_checks import inner_ranges, mesh_problems
-from k3mesh.plan.timers import connect_ms
 from k3mesh.plan.validation.allow_lists import mesh_allow_lists
 from k3mesh.plan.validation.mesh_port import mesh_port_cautions
 from k3mesh.plan.validation.placement import private_address_cautions
+from k3mesh.plan.validation.standalone import inner_ranges, mesh_problems
 from k3mesh.spec import ClusterSpec, Pool, Refusal
 from k3mesh.spec.mesh import Listener, MeshSpec
 from k3mesh.spec.problems import abridge

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from k3mesh.plan.charts import HOME, Chart
+from k3mesh.plan.charts.chart import HOME, Chart
 from k3mesh.plan.record import digest
 from k3mesh.render.packaged import OURS, Manifest
 from k3mesh.render.yaml_text import yaml_text

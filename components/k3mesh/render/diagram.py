@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from itertools import product
 
 from k3mesh.plan import Plan
-from k3mesh.plan.dialling import grouped, place_of
+from k3mesh.plan.network.dialling import grouped, place_of
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.survival import services
 from k3mesh.spec.problems import abridge

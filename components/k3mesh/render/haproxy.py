@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from k3mesh.plan.balancers import BalancerPlan, Frontend
-from k3mesh.plan.forwarding import METRICS_PORT
+from k3mesh.plan.network.forwarding import METRICS_PORT
 from k3mesh.render.backends import backends
 from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, needrestart_exemption, unit_file
 

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from ipaddress import ip_interface
 
-from k3mesh.plan.balancers import BalancerPlan, HetznerFailover, SharedSegment
-from k3mesh.plan.forwarding import METRICS_PORT
-from k3mesh.plan.links import Link
+from k3mesh.plan.balancers import BalancerPlan
 from k3mesh.plan.mesh import INTERFACE
+from k3mesh.plan.network.failover import SharedSegment
+from k3mesh.plan.network.forwarding import METRICS_PORT
+from k3mesh.plan.network.links import Link
 from k3mesh.render import haproxy
 from k3mesh.render.service import (
     HEADER,
@@ -33,13 +33,6 @@ _FLAGS = f"""\
 # A missing flag reads as healthy. Not with init_file, which 2.2.8 to 2.3.2 write over the flag at each start.
 ExecStartPre=-/bin/sh -c '[ -e {haproxy.DOWN_FLAG} ] || (set -C; echo 1 > {haproxy.DOWN_FLAG})'
 """
-
-
-def election_address(plan: BalancerPlan, candidates: int) -> str | None:
-    """The address that the holder has. None if there is nobody to elect: VRRP over the mesh needs a peer."""
-    if isinstance(plan.failover, SharedSegment):
-        return str(ip_interface(plan.failover.vip).ip)
-    return plan.failover.election_token if candidates > 1 else None
 
 
 def keepalived(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> Service:
@@ -72,19 +65,9 @@ WantedBy=multi-user.target{tunnel}
 
 
 def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
-    failover = plan.failover
-    lines = (
-        [f"unicast_src_ip {link.address}", "unicast_peer {", *(f"    {peer}" for peer in peers), "}"] if peers else []
-    )
-    if isinstance(failover, SharedSegment):
-        vip = ip_interface(failover.vip)
-        # A host route keeps the holder from using the VIP as its own source address.
-        address = f"{vip.ip}/{vip.max_prefixlen}" if link.holds_shared_subnet else str(vip)
-        lines += ["use_vmac", "vmac_xmit_base"] if failover.virtual_mac else []
-        lines += ["advert_int 0.09", "garp_master_refresh 10"]
-    else:
-        address = f"{failover.election_token}/32"
-        lines += ["advert_int 0.2"]
+    unicast = [f"unicast_src_ip {link.address}", "unicast_peer {", *(f"    {peer}" for peer in peers), "}"]
+    address, further = plan.failover.vrrp_settings(link)
+    lines = [*(unicast if peers else []), *further]
     settings = "".join(f"\n    {line}" for line in lines)
     return f"""\
 {HEADER}global_defs {{
@@ -124,11 +107,7 @@ vrrp_instance k3mesh {{
 
 
 def balancer_watch(
-    plan: BalancerPlan,
-    server_id: str,
-    holder_address: str | None,
-    hetzner_api: Mapping[str, str],
-    sources: Mapping[str, str],
+    plan: BalancerPlan, active_address: str | None, mover: Mapping[str, object], sources: Mapping[str, str]
 ) -> Service:
     settings: dict[str, object] = {
         "socket": haproxy.SOCKET,
@@ -136,10 +115,9 @@ def balancer_watch(
         "serving_urls": [f"http://{peer}:{METRICS_PORT}{haproxy.SERVING_PATH}" for peer in plan.balancers.values()],
         "link": INTERFACE,
         "unfit_flag": UNFIT_FLAG,
-        "holder_address": holder_address,
+        "holder_address": active_address,
+        **mover,
     }
-    if isinstance(plan.failover, HetznerFailover):
-        settings["hetzner"] = {**hetzner_api, "server_id": int(server_id), "floating_ips": plan.failover.floating_ips}
     text = f"""\
 [Unit]
 Description=k3mesh: watch HAProxy and the floating address

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from k3mesh.plan.rancher import RancherPlan
+from k3mesh.plan.charts.rancher import RancherPlan
 from k3mesh.render.packaged import overlaid
 
 # Not the chart's default name, under which cert-manager may have left a Secret of its own.

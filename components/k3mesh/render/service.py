@@ -1,8 +1,9 @@
 """A systemd unit with its files, as the node program converges it."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, cast
 
+from k3mesh.node import services
 from k3mesh.plan.mesh import INTERFACE
 from k3mesh.plan.record import Record
 
@@ -32,6 +33,9 @@ class Service(Record):
     """For state that lives in the kernel, where drift leaves the files untouched."""
     folders: tuple[str, ...] = ()
     """Those that its files' checks need, before systemd has made them."""
+
+    def for_host(self) -> services.Service:
+        return cast(services.Service, self.model_dump())
 
 
 def unit_file(unit: str, text: str) -> File:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from k3mesh.plan.endpoint import host_port
 from k3mesh.plan.mesh import INTERFACE, Member, MeshPlan
-from k3mesh.plan.paths import Paths
+from k3mesh.plan.network.endpoint import host_port
+from k3mesh.plan.network.paths import Paths
 from k3mesh.render.service import HEADER, TUNNEL_UNIT, File, Service, daemon_command, program_files, unit_file
 
 # The host puts its own key here; it never leaves the host.

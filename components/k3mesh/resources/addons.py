@@ -9,7 +9,7 @@ import pulumi_kubernetes as k8s
 from pulumi import CustomResource, Input, Output, Resource, ResourceOptions
 
 from k3mesh.phases.jobs import K3sJob, PackagedJob
-from k3mesh.phases.report import Outcome
+from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.addons import AddonPlan
 from k3mesh.render.packaged import COREDNS, Manifest, coredns_patch
 from k3mesh.resources import phase

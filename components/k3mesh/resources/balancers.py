@@ -7,10 +7,11 @@ from typing import Any
 import pulumi
 from pulumi import Input, Output
 
-from k3mesh.phases.jobs import BalanceJob, HetznerApi
-from k3mesh.phases.report import Outcome
+from k3mesh.phases.jobs import BalanceJob
+from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.balancers import BalancerPlan
-from k3mesh.plan.endpoint import host_port
+from k3mesh.plan.credentials import HetznerApi
+from k3mesh.plan.network.endpoint import host_port
 from k3mesh.resources import phase, triggers
 from k3mesh.resources.engine import refuse
 from k3mesh.resources.mesh import Mesh

@@ -6,10 +6,9 @@ from typing import Any
 import pulumi_kubernetes as k8s
 from pulumi import Input, Output, Resource, ResourceOptions
 
-from k3mesh.phases.helm import ChartJob
-from k3mesh.phases.install import InstallJob
-from k3mesh.phases.report import Outcome
-from k3mesh.plan.charts import HOME, Chart
+from k3mesh.phases.jobs import ChartJob, InstallJob
+from k3mesh.phases.outcomes import Outcome
+from k3mesh.plan.charts.chart import HOME, Chart
 from k3mesh.render.charts import VALUES_KEY, encoded, helm_chart, revision, values_text
 from k3mesh.render.packaged import OURS, overlaid
 from k3mesh.resources import phase

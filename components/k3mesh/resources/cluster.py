@@ -9,15 +9,13 @@ import pulumi
 import pulumi_kubernetes as k8s
 from pulumi import Input, Output, ResourceOptions
 
-from k3mesh.phases.certificates import Served
-from k3mesh.phases.jobs import Access, ClusterJob, HandoverJob, Job, K3sJob
-from k3mesh.phases.observed import WARN_WITHIN
-from k3mesh.phases.report import Outcome
-from k3mesh.phases.retire import Retired
-from k3mesh.phases.secrets import Generated
-from k3mesh.phases.verify import Verified
+from k3mesh.lifecycle.k3s.observed import WARN_WITHIN
+from k3mesh.phases.jobs import ClusterJob, HandoverJob, Job, K3sJob
+from k3mesh.phases.outcomes import Generated, Outcome, Retired, Verified
 from k3mesh.plan import Plan, Provisioned, build_plan, plan_settings
+from k3mesh.plan.charts.certificates import Served
 from k3mesh.plan.ingress import IngressPlan
+from k3mesh.remote.access import Access
 from k3mesh.resources import phase
 from k3mesh.resources.addons import Addons
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
@@ -25,11 +23,11 @@ from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
 from k3mesh.resources.engine import hasten_shutdown, hush_shutdown, refuse, require_safe_cli
 from k3mesh.resources.guards import Guards
+from k3mesh.resources.hetzner.volumes import HetznerVolumes
 from k3mesh.resources.ingress import Ingress, IngressArgs
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
 from k3mesh.resources.rancher import Rancher, RancherArgs
-from k3mesh.resources.volumes import HetznerVolumes
 from k3mesh.spec import ClusterSpec, Refusal
 
 
@@ -79,7 +77,7 @@ class Cluster(pulumi.ComponentResource):
         provisioned: Input[Provisioned] | None = None
         if outline.hetzner:
             # Imported here, since the SDK is slow to load and many clusters never need it.
-            from k3mesh.resources.hetzner import HetznerMachines, HetznerMachinesArgs
+            from k3mesh.resources.hetzner.machines import HetznerMachines, HetznerMachinesArgs
 
             machines = HetznerMachinesArgs(
                 plan=outline.hetzner,

@@ -7,12 +7,13 @@ from typing import Any
 
 from pulumi import Input, Output
 
-from k3mesh.phases.certificates import CA, CERTIFICATE, KEY, Served, read_certificate
-from k3mesh.phases.jobs import HETZNER_API, HetznerApi, Keyring, Tokens
-from k3mesh.phases.keys import public_key
-from k3mesh.phases.secrets import Generated
+from k3mesh.phases.outcomes import Generated
 from k3mesh.plan import Plan
+from k3mesh.plan.charts.certificates import CA, CERTIFICATE, KEY, Served, read_certificate
+from k3mesh.plan.credentials import HETZNER_API, HetznerApi, Tokens
 from k3mesh.plan.record import digest
+from k3mesh.remote.access import Keyring
+from k3mesh.remote.keys import public_key
 from k3mesh.resources.engine import refuse
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.stack_file import from_config_value

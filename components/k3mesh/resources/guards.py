@@ -3,10 +3,11 @@
 import pulumi
 from pulumi import Output, Resource, ResourceOptions
 
-from k3mesh.phases.guard import GuardJob, leave_receipt, receipt_name, withdraw_receipt
-from k3mesh.phases.jobs import Keyring
-from k3mesh.phases.retire import Retired
+from k3mesh.lifecycle.hosts.guard import leave_receipt, receipt_name, withdraw_receipt
+from k3mesh.phases.jobs import GuardJob
+from k3mesh.phases.outcomes import Retired
 from k3mesh.plan.mesh import MeshPlan
+from k3mesh.remote.access import Keyring
 from k3mesh.resources import phase
 from k3mesh.resources.engine import is_mocked
 

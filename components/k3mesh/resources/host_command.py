@@ -6,9 +6,10 @@ from typing import Any
 import pulumi
 from pulumi import Input, Output
 
-from k3mesh.phases.jobs import Access
-from k3mesh.phases.script import Printed, ScriptJob
+from k3mesh.phases.jobs import ScriptJob
+from k3mesh.phases.outcomes import Printed
 from k3mesh.plan.mesh import MeshPlan
+from k3mesh.remote.access import Access
 from k3mesh.resources import phase
 from k3mesh.resources.engine import refuse
 from k3mesh.resources.mesh import Mesh

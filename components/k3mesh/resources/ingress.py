@@ -9,7 +9,7 @@ import pulumi
 from pulumi import Output, Resource
 
 from k3mesh.phases.jobs import ClusterJob, IngressJob
-from k3mesh.phases.report import Outcome
+from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.ingress import LABEL, IngressPlan
 from k3mesh.render.packaged import TRAEFIK_CONFIG, traefik_config
 from k3mesh.resources import phase

@@ -7,10 +7,9 @@ from typing import Any
 import pulumi
 from pulumi import Input, Output
 
-from k3mesh.phases.credentials import Admin
-from k3mesh.phases.found import Founded
-from k3mesh.phases.jobs import K3sJob, Tokens
-from k3mesh.phases.report import Outcome
+from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.outcomes import Admin, Founded, Outcome
+from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.k3s import K3sPlan
 from k3mesh.resources import phase, triggers
 from k3mesh.resources.balancers import BalancerPair

@@ -8,10 +8,10 @@ from typing import Any
 import pulumi
 from pulumi import Input, Output
 
-from k3mesh.phases.jobs import Access, AccessJob, Job, Keyring, MeshJob, PreflightJob
-from k3mesh.phases.preflight import Enrolment
-from k3mesh.phases.report import Outcome
+from k3mesh.phases.jobs import AccessJob, Job, MeshJob, PreflightJob
+from k3mesh.phases.outcomes import Enrolment, Outcome
 from k3mesh.plan.mesh import INTERFACE, MeshPlan
+from k3mesh.remote.access import Access, Keyring
 from k3mesh.resources import phase, triggers
 from k3mesh.resources.claims import claimed
 from k3mesh.resources.engine import refuse

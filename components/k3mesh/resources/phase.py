@@ -11,7 +11,7 @@ from pulumi import Input, Output, Resource, ResourceOptions
 from pulumi_command import local
 
 from k3mesh.phases.jobs import Job
-from k3mesh.phases.report import Outcome
+from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.record import digest
 from k3mesh.resources.engine import refuse
 

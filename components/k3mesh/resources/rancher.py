@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pulumi
 from pulumi import Output, Resource
 
-from k3mesh.phases.certificates import Served
-from k3mesh.plan.rancher import NAMESPACE, RancherPlan
+from k3mesh.plan.charts.certificates import Served
+from k3mesh.plan.charts.rancher import NAMESPACE, RancherPlan
 from k3mesh.render.rancher import CA_KEY, CA_SECRET, SUPPLIED_SECRET, cert_manager_values, rancher_values
 from k3mesh.resources.addons import Addons
 from k3mesh.resources.charts import Installation

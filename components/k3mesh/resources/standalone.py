@@ -6,13 +6,12 @@ from typing import Any, TypeVar
 import pulumi
 from pulumi import Input, Output
 
-from k3mesh.phases.jobs import Access, Job, Keyring
-from k3mesh.phases.keys import public_key
-from k3mesh.phases.prune import PruneJob
-from k3mesh.phases.report import Outcome
-from k3mesh.phases.secrets import Generated
+from k3mesh.phases.jobs import Job, PruneJob
+from k3mesh.phases.outcomes import Generated, Outcome
 from k3mesh.plan.record import digest
 from k3mesh.plan.standalone import StandalonePlan, plan_standalone
+from k3mesh.remote.access import Access, Keyring
+from k3mesh.remote.keys import public_key
 from k3mesh.resources import phase
 from k3mesh.resources.deferred import as_written
 from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli

@@ -3,15 +3,13 @@
 With the files in it, a newer k3mesh that renders one differently shows in the next preview.
 """
 
-from k3mesh.phases import desired
-from k3mesh.phases.session import node_sources
 from k3mesh.plan.balancers import BalancerPlan
 from k3mesh.plan.k3s import K3sPlan
 from k3mesh.plan.mesh import Member, MeshPlan
-from k3mesh.plan.paths import Paths
 from k3mesh.plan.record import digest
+from k3mesh.plan.roster import assumed_roster
+from k3mesh.render.desired import DesiredState
 from k3mesh.render.service import Service
-from k3mesh.render.wireguard import tunnel_watch
 
 
 def _files(*services: Service) -> str:
@@ -19,30 +17,28 @@ def _files(*services: Service) -> str:
 
 
 def of_mesh(mesh: MeshPlan) -> dict[str, str]:
-    watch = _files(tunnel_watch(node_sources()))
-    return {name: digest(one, watch, _files(desired.host_firewall(mesh, one))) for name, one in mesh.members.items()}
+    """Without the tunnel's file, which lists every peer."""
+    desired = DesiredState(assumed_roster(mesh), mesh)
+    _, _, watch = map(_files, desired.services(next(iter(mesh.members))))
+    return {name: digest(one, watch, _files(next(desired.services(name)))) for name, one in mesh.members.items()}
 
 
 def of_tunnels(mesh: MeshPlan) -> str:
-    """One host of each kind stands for the rest, since each file lists every peer."""
+    """One host of each kind stands for the rest."""
 
     def kind(member: Member) -> object:
         families = frozenset(":" in address for address in member.addresses)
         return member.role, member.nat, bool(member.site), bool(member.site_address), families
 
-    paths, sample = Paths(mesh.members, mesh.profiles), {kind(mesh.members[name]): name for name in mesh.online}
-    return _files(*(desired.tunnel(mesh, mesh.members, paths, name) for name in sample.values()))
+    desired, sample = DesiredState(assumed_roster(mesh), mesh), {kind(mesh.members[name]): name for name in mesh.online}
+    return _files(*(tunnel for _, tunnel, _ in map(desired.services, sample.values())))
 
 
 def of_balancers(plan: BalancerPlan, mesh: MeshPlan) -> dict[str, str]:
-    return {
-        name: digest(plan, _files(*desired.balancer_services(plan, mesh.members, mesh.offline, name)))
-        for name in plan.balancers
-    }
+    desired = DesiredState(assumed_roster(mesh), balancers=plan)
+    return {name: digest(plan, _files(*desired.services(name))) for name in plan.balancers}
 
 
 def of_k3s(plan: K3sPlan, role: str) -> dict[str, str]:
-    return {
-        name: digest(plan.nodes[name], plan.version, _files(desired.k3s_service(plan, name)))
-        for name in plan.named(role)
-    }
+    desired = DesiredState(k3s=plan)
+    return {name: digest(plan.nodes[name], plan.version, _files(*desired.services(name))) for name in plan.named(role)}

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from k3mesh.plan.endpoint import is_private
+from k3mesh.plan.network.endpoint import is_private
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.network_values import literal
 

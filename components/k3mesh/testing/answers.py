@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import Any
 
-from k3mesh.phases.keys import new_key
+from k3mesh.remote.keys import new_key
 from k3mesh.testing.resource import MockResource
 
 HCLOUD_TOKEN = "hcloud-token-".ljust(64, "x")

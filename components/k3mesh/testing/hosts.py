@@ -1,25 +1,17 @@
 """Each host's files, from running the phases' own code against hosts that only take notes."""
 
-import io
-from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
-from k3mesh.phases import balance, tunnels
-from k3mesh.phases.fleet import Fleet
-from k3mesh.phases.installer import Installer
 from k3mesh.phases.jobs import BalanceJob, K3sJob, MeshJob
-from k3mesh.phases.roster import Entry, Roster
-from k3mesh.plan.links import Link
-from k3mesh.plan.mesh import Member, MeshPlan
+from k3mesh.plan.mesh import Member
+from k3mesh.plan.roster import Roster, assumed_roster
 from k3mesh.render import k3s
+from k3mesh.render.desired import DesiredState
 from k3mesh.testing.resource import MockResource
-
-_ROLE_BY_PHASE = {"servers": "server", "agents": "agent"}
 
 
 @dataclass(frozen=True)
@@ -43,51 +35,26 @@ class MockNode:
         return dict(yaml.safe_load(self.files[k3s.CONFIG] + self.files[k3s.JOIN_CONFIG]))
 
 
-class _NoteTakers(Fleet):
-    def __init__(self, job: MeshJob) -> None:
-        super().__init__(job.access)
-        self.files: defaultdict[str, dict[str, str]] = defaultdict(dict)
-        self._holder, self._floating_ips = "", list[str]()
-
-    def balance(self, job: BalanceJob, roster: Roster) -> None:
-        self._holder = balance.online(job)[0]
-        self._floating_ips = list(getattr(job.balancers.failover, "floating_ips", ()))
-        balance.configure(self, job, roster)
-
-    def call(self, name: str, verb: str, /, *, within: float = 0, **arguments: Any) -> Any:
-        for service in (*arguments.values(), *arguments.get("services", ())):
-            if isinstance(service, dict):
-                self.files[name] |= {file["path"]: file["content"] for file in service.get("files", ())}
-        if verb == "holder.report":
-            routed_to = {ip: int(self.logins[name].identity) for ip in self._floating_ips}
-            assignment = {"routed_to": routed_to, "error": None}
-            return {"holds": name == self._holder, "backends": {}, "assignment": assignment}
-        return []
-
-
 def render(connect: MockResource, later: Iterable[MockResource]) -> dict[str, MockNode]:
     """The online hosts of one mesh. `later` are the resources that follow its connect phase."""
-    job = MeshJob(**connect.job)
-    members = [job.mesh.members[name] for name in job.mesh.online]
-    roster = Roster(entries={member.name: _entry(job.mesh, member) for member in members})
-    with _NoteTakers(job) as fleet, redirect_stderr(io.StringIO()):
-        tunnels.push(fleet, job.mesh, roster)
-        for command in later:
-            if command.phase == "balance":
-                fleet.balance(BalanceJob(**command.job), roster)
-            elif role := _ROLE_BY_PHASE.get(command.phase or ""):
-                installer = Installer(fleet, K3sJob(**command.job))
-                for name in installer.online(role):
-                    installer.apply(name, installer.joining(name, installer.plan.nodes[name].join_urls[0]))
-    return {one.name: MockNode(one.name, one.role, one.mesh_address, fleet.files[one.name]) for one in members}
+    mesh = MeshJob(**connect.job).mesh
+    assumed = assumed_roster(mesh, (mesh.members[name] for name in mesh.online), link="eth0").entries
+    keyed = {name: one.model_copy(update={"public_key": f"@PUBLIC_KEY_OF_{name}@"}) for name, one in assumed.items()}
+    desired = DesiredState(Roster(entries=keyed), mesh)
+    # The agents' job names the servers too, so it comes last.
+    for command in sorted(later, key=lambda command: command.phase == "agents"):
+        if command.phase == "balance":
+            balance = BalanceJob(**command.job)
+            desired = replace(desired, balancers=balance.balancers, hetzner=balance.hetzner)
+        elif command.phase in ("servers", "agents"):
+            job = K3sJob(**command.job)
+            desired = replace(desired, k3s=job.k3s, tokens=job.tokens)
 
+    def node(member: Member) -> MockNode:
+        planned, tokens = desired.k3s.nodes.get(member.name) if desired.k3s else None, desired.tokens
+        joining = tokens.joining(planned.role, planned.join_urls[0]) if planned and tokens else {}
+        services = desired.services(member.name, joining)
+        files = {file.path: file.content for service in services for file in service.files}
+        return MockNode(member.name, member.role, member.mesh_address, files)
 
-def _entry(mesh: MeshPlan, member: Member) -> Entry:
-    profile = mesh.profiles[member.role]
-    link = Link(name=profile.shared_link or "eth0", address=member.site_address or member.addresses[0])
-    return Entry(
-        member=member,
-        public_key=f"@PUBLIC_KEY_OF_{member.name}@",
-        ssh_port=member.login.port or 22,
-        shared_link=link if profile.shared_address else None,
-    )
+    return {name: node(mesh.members[name]) for name in mesh.online}

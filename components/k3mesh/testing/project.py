@@ -9,7 +9,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
-from k3mesh.phases.keys import new_key
+from k3mesh.remote.keys import new_key
 from k3mesh.resources.project_files import project_file
 from k3mesh.spec import Refusal
 from k3mesh.spec.document import parse

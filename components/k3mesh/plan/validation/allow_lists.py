@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_interface, ip_network
 
-from k3mesh.plan.endpoint import is_private
+from k3mesh.plan.network.endpoint import is_private
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.validation.findings import Caution, Finding
 from k3mesh.spec import ClusterSpec, EndpointSpec, Problem

@@ -6,7 +6,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.k3s import API_PORT
-from k3mesh.plan.profiles import LISTENERS, node_port_range
+from k3mesh.plan.network.profiles import LISTENERS, node_port_range
 from k3mesh.plan.validation.argument_values import go_bool, go_int, go_seconds
 from k3mesh.plan.validation.findings import Caution, Finding
 from k3mesh.plan.validation.pool_flags import Given, PoolFlags

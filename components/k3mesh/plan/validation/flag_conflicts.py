@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from ipaddress import ip_network
 
 from k3mesh.plan.flags import Flags, listed
-from k3mesh.plan.profiles import LISTENERS, node_port_range
+from k3mesh.plan.network.profiles import LISTENERS, node_port_range
 from k3mesh.plan.validation.findings import Caution, Finding
 from k3mesh.plan.validation.pool_flags import PoolFlags
 from k3mesh.spec import ClusterSpec, Problem

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from k3mesh.plan.endpoint import is_private
 from k3mesh.plan.flags import Flags, listed
+from k3mesh.plan.network.endpoint import is_private
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.validation.findings import Caution
 from k3mesh.spec.pools import NETWORK_ZONES

@@ -1,0 +1,44 @@
+"""`k3mesh kubeconfig`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from k3mesh.cli.deployed import AsJson, Component, Stack, stored
+
+
+def kubeconfig(
+    context: Annotated[str | None, typer.Option(help="The context's name. By default the cluster's.")] = None,
+    file: Annotated[Path | None, typer.Option(help="By default $KUBECONFIG, or else ~/.kube/config.")] = None,
+    use: Annotated[bool, typer.Option("--use", help="Make it the current context, even if another is.")] = False,
+    stack: Stack = None,
+    cluster: Component = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add the cluster's admin login to your kubeconfig, or refresh it there. No other cluster's entry is touched."""
+    from k3mesh.cli.kubeconfig.merge import merge
+    from k3mesh.phases.outcomes import Admin
+    from k3mesh.remote.report import Failure
+
+    if context is not None and not context.strip():
+        raise typer.BadParameter("give it a name, like prod", param_hint="--context")
+    listed = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
+    files = [path.expanduser() for path in ([file] if file else listed or [Path("~/.kube/config")])]
+    with stored(stack, cluster, as_json=as_json) as found:
+        name, admin = context or found.founded().k3s.name, found.outcome("credentials", Admin)
+        if admin is None:
+            raise Failure(
+                "The stack has no kubeconfig yet: pulumi up stopped before the servers were up. Run it again."
+            )
+        done = merge(admin.kubeconfig, files, name, use)
+    if as_json:
+        said = {"context": name, "file": str(done.file), "changed": done.changed, "current": done.current}
+        typer.echo(json.dumps(said | {"expires": admin.expires.isoformat()}))
+        return
+    verb = "is now in" if done.changed else "was already up to date in"
+    typer.echo(f"The context {name} {verb} {done.file}. Its certificate lasts until {admin.expires:%Y-%m-%d}.")
+    if not done.current:
+        typer.echo("Another context is the current one. Add --use to switch.")

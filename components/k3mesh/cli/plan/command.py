@@ -1,0 +1,99 @@
+"""`k3mesh plan`: what a stack file means, and what deploying it would do.
+
+Without a stack or a token it must be quick, so what only those need is imported where it is used.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import chdir
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from k3mesh.cli import stack_files
+from k3mesh.cli.deployed import AsJson, Component, explaining
+from k3mesh.cli.plan.report import Report, summary
+from k3mesh.cli.refusals import REFUSED, reporting_refusals
+from k3mesh.plan import plan_settings
+from k3mesh.spec import Problem, Refusal
+from k3mesh.spec.stack_file import cluster_settings
+
+
+def plan(
+    stack_file: Annotated[Path | None, typer.Argument(help="By default the only one, or the selected stack's.")] = None,
+    deployed: Annotated[bool, typer.Option("--deployed", help="Say what an up would do to the file's stack.")] = False,
+    stack: Annotated[str | None, typer.Option("--stack", "-s", help="The same, for the stack of this name.")] = None,
+    cluster: Component = None,
+    diagram: Annotated[bool, typer.Option("--diagram", help="Draw the layout as Mermaid.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check a stack file, and show its nodes, paths, ports and the failures that it survives.
+
+    With a Hetzner token it adds the monthly cost. Exits 2 on a refusal, and 1 if the stack cannot be read.
+    """
+    with reporting_refusals(as_json):
+        if cluster and not (deployed or stack):
+            raise Refusal([Problem("--cluster", "has no effect without --deployed or --stack. Add one.")])
+        stack_file = stack_file or stack_files.find(stack)
+        report = Report(plan_settings(*cluster_settings(stack_files.read(stack_file))))
+        settings = _compare(report, stack_file, stack, cluster, as_json) if deployed or stack else {}
+    if as_json or not diagram:
+        _add_cost(report, settings)
+    _print(report, diagram, as_json)
+    if report.forecast and report.forecast.problems:
+        typer.echo(f"pulumi up would refuse. {Refusal(report.forecast.problems)}", err=True)
+        raise typer.Exit(REFUSED)
+
+
+def _compare(report: Report, file: Path, stack: str | None, cluster: str | None, as_json: bool) -> Mapping[str, str]:
+    """Returns the stack's own settings, if Hetzner's are among them."""
+    from k3mesh.cli.plan.deployed import against_stack, stack_settings
+
+    project = stack_files.project_file(file.parent) or stack_files.project_file(Path())
+    if not stack:
+        if not (stack := stack_files.stack_of(file)):
+            raise Refusal([Problem("--deployed", f"cannot tell the stack from the name {file.name}. Use --stack.")])
+        # The selected name may say whose stack it is.
+        selected = stack_files.selected_stack(project) or ""
+        stack = selected if selected.endswith(f"/{stack}") else stack
+    with explaining(as_json=as_json), chdir(project.parent if project else Path()):
+        report.plan, report.forecast = against_stack(report.plan, stack, cluster)
+        return stack_settings(stack) if report.plan.hetzner else {}
+
+
+def _add_cost(report: Report, settings: Mapping[str, str]) -> None:
+    if not report.plan.hetzner:
+        return
+    if not (token := (settings.get("hcloud:token") or os.environ.get("HCLOUD_TOKEN", "")).strip()):
+        report.notes.append("For the monthly cost, set HCLOUD_TOKEN, or add --deployed to use the stack's token.")
+        return
+    from k3mesh.plan.credentials import HETZNER_API, HetznerApi
+    from k3mesh.plan.hetzner.cost import monthly_cost
+    from k3mesh.remote.hetzner.pricing import price_list
+    from k3mesh.remote.report import Failure
+
+    endpoint = settings.get("hcloud:endpoint") or os.environ.get("HCLOUD_ENDPOINT") or HETZNER_API
+    try:
+        report.cost = monthly_cost(report.plan.hetzner, price_list(HetznerApi(token=token, endpoint=endpoint.strip())))
+    except Failure as failure:
+        report.notes.append(f"The monthly cost is left out: {failure}.")
+        return
+    for item in (item for item in report.cost.items if not item.each):
+        report.notes.append(
+            f"Hetzner lists no {item.name} in {item.location}, so up may fail. The total leaves it out."
+        )
+
+
+def _print(report: Report, diagram: bool, as_json: bool) -> None:
+    from k3mesh.render.diagram import diagram as drawn
+
+    if as_json:
+        typer.echo(json.dumps(summary(report) | ({"diagram": drawn(report.plan)} if diagram else {})))
+    elif diagram:
+        typer.echo(drawn(report.plan), nl=False)
+    else:
+        from k3mesh.cli.plan.tables import show
+
+        show(report)

@@ -1,0 +1,128 @@
+"""All that `k3mesh plan` has found, and its JSON form."""
+
+from dataclasses import dataclass, field
+from decimal import ROUND_HALF_UP, Decimal
+from typing import TYPE_CHECKING, Any
+
+from k3mesh.cli.refusals import problems_as_json
+from k3mesh.plan import Plan
+from k3mesh.plan.network.dialling import dialling
+from k3mesh.plan.network.open_ports import open_ports
+from k3mesh.plan.nodes import PENDING
+from k3mesh.plan.survival import Relayed, losses, services
+
+if TYPE_CHECKING:
+    from k3mesh.forecast.steps import Forecast
+    from k3mesh.plan.hetzner.cost import Cost
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Report:
+    plan: Plan
+    forecast: "Forecast | None" = None
+    cost: "Cost | None" = None
+    notes: list[str] = field(default_factory=list)
+
+
+def money(amount: Decimal) -> str:
+    return str(amount.quantize(Decimal("0.01"), ROUND_HALF_UP))
+
+
+def summary(report: Report) -> Json:
+    plan, forecast = report.plan, report.forecast
+    relayed = plan.paths.relayed_pairs()
+    found = {
+        "joinAddress": plan.endpoint.url,
+        "sans": plan.endpoint.sans,
+        "warnings": plan.warnings,
+        "nodes": _nodes(plan, relayed),
+        "ports": _ports(plan),
+        "failures": _failures(plan, relayed),
+        "cost": report.cost and _cost(report.cost),
+        "notes": [*(forecast.notes if forecast else ()), *report.notes],
+    }
+    return found | ({"steps": _steps(forecast), "problems": problems_as_json(forecast.problems)} if forecast else {})
+
+
+def _peers(plan: Plan, relayed: Relayed) -> dict[str, dict[str, str]]:
+    direct = dict.fromkeys(plan.mesh.members, "direct")
+    peers = {name: direct.copy() for name in direct}
+    for name in peers:
+        del peers[name][name]
+    for relay, pairs in relayed.items():
+        for one, other in pairs:
+            peers[one][other] = peers[other][one] = relay
+    return peers
+
+
+def _nodes(plan: Plan, relayed: Relayed) -> Json:
+    peers = _peers(plan, relayed)
+    dials = {name: sorted(group.dials) for group in dialling(plan) for name in group.nodes}
+    return {
+        node.name: {
+            "role": node.role,
+            "pool": node.pool_name,
+            "addresses": [address for address in node.addresses if address != PENDING],
+            "site": node.detail("site"),
+            "location": None if node.host else node.pool.location,
+            "offline": plan.mesh.members[node.name].offline,
+            "meshAddress": plan.mesh.members[node.name].mesh_address,
+            "joinUrls": list(plan.k3s.nodes[node.name].join_urls) if node.name in plan.k3s.nodes else [],
+            "peers": peers[node.name],
+            "dials": [peer for peer in dials[node.name] if peer != node.name],
+        }
+        for node in plan.nodes
+    }
+
+
+def _ports(plan: Plan) -> list[Json]:
+    return [
+        {"protocol": one.protocol, "port": one.port, "for": one.purpose, "nodes": nodes, "from": one.sources}
+        for one, nodes in open_ports(plan).items()
+    ]
+
+
+def _failures(plan: Plan, relayed: Relayed) -> list[Json]:
+    served = services(plan)
+    return [
+        {
+            "kind": loss.kind,
+            "name": loss.name,
+            "nodes": loss.nodes,
+            "survives": {name: name not in loss.outages for name in served} | {"relays": not loss.cut_pairs},
+            "reasons": loss.outages,
+            "cutPairs": loss.cut_pairs,
+        }
+        for loss in losses(plan, relayed)
+    ]
+
+
+def _steps(forecast: "Forecast") -> list[Json]:
+    return [
+        {
+            "action": step.action,
+            "nodes": step.nodes,
+            "subject": step.subject,
+            "detail": step.detail,
+            "quorum": step.quorum
+            and {"up": step.quorum.up, "members": step.quorum.members, "holds": step.quorum.holds},
+        }
+        for step in forecast.steps
+    ]
+
+
+def _cost(cost: "Cost") -> Json:
+    items = [
+        {
+            "item": item.name,
+            "location": item.location,
+            "count": item.count,
+            "net": item.each and money(item.count * item.each.net),
+            "gross": item.each and money(item.count * item.each.gross),
+        }
+        for item in cost.items
+    ]
+    total = {"net": money(cost.total.net), "gross": money(cost.total.gross)}
+    return {"currency": cost.currency, "vatRate": money(cost.vat_rate), **total, "items": items}

@@ -1,0 +1,1 @@
+"""`k3mesh check` and `k3mesh doctor`. They change nothing."""

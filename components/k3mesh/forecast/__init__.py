@@ -1,0 +1,1 @@
+"""What an edit will do, from two desired states."""

@@ -1,0 +1,97 @@
+"""An edit to a deployed cluster: who comes, stays and goes, and the steps that it takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from k3mesh.forecast.rendered import Layout
+from k3mesh.lifecycle.k3s.membership import quorum
+from k3mesh.phases.jobs import ClusterJob
+from k3mesh.plan import Plan
+from k3mesh.plan.mesh import Member
+
+
+@dataclass(frozen=True)
+class Quorum:
+    """Of etcd's members at the worst moment of a step."""
+
+    up: int
+    members: int
+
+    @property
+    def holds(self) -> bool:
+        return self.up >= quorum(self.members)
+
+
+@dataclass(frozen=True)
+class Step:
+    action: str
+    nodes: tuple[str, ...]
+    subject: str
+    """What the action is done to: `k3s`, another service, or something at Hetzner."""
+    detail: str = ""
+    quorum: Quorum | None = None
+
+
+class Change:
+    def __init__(self, job: ClusterJob | None, plan: Plan) -> None:
+        """Without a job, nothing is founded yet."""
+        old = job.mesh.members if job else {}
+        same_names = {
+            name for name, now in plan.mesh.members.items() if name in old and old[name].addresses == now.addresses
+        }
+        resolved = job.access.resolved if job else {}
+        mesh = plan.mesh.with_addresses({name: resolved[name] for name in resolved.keys() & same_names})
+        self.plan, self.after = plan, Layout(mesh, plan.balancers, plan.k3s, mesh.members)
+        if job:
+            recorded = job.mesh.with_addresses({name: resolved[name] for name in resolved.keys() & old.keys()})
+            self.before = Layout(recorded, job.balancers, job.k3s, recorded.members)
+        else:
+            self.before = Layout(mesh, plan.balancers, plan.k3s, {})
+        self.founding = job is None
+        self.old, self.new = self.before.roster, self.after.roster
+
+    def arriving(self, *roles: str) -> list[str]:
+        return [name for name in self._online(roles) if name not in self.old]
+
+    def rebuilt(self, *roles: str) -> list[str]:
+        """Another machine under an old name."""
+        return [name for name in self._online(roles) if name in self.old and not self._same_machine(name)]
+
+    def staying(self, *roles: str) -> list[str]:
+        return [name for name in self._online(roles) if name in self.old and self._same_machine(name)]
+
+    def departing(self, *roles: str) -> list[str]:
+        return [name for name, was in self.old.items() if name not in self.new and (not roles or was.role in roles)]
+
+    def _online(self, roles: tuple[str, ...]) -> list[str]:
+        return [name for name, now in self.new.items() if not now.offline and (not roles or now.role in roles)]
+
+    def _same_machine(self, name: str) -> bool:
+        was, now = self.old[name].login, self.new[name].login
+        return (was.identity, was.provisioned) == (now.identity, now.provisioned)
+
+    def _with(self, roster: Mapping[str, Member]) -> Layout:
+        return Layout(self.after.mesh, self.after.balancers, self.after.k3s, dict(sorted(roster.items())))
+
+    @cached_property
+    def during(self) -> Layout:
+        """Until `retire`, departing members stay on the roster, and all serve on what they did."""
+        roster = {
+            name: was.model_copy(update={"offline": was.offline or name in self.new}) for name, was in self.old.items()
+        }
+        for name in self._online(()):
+            lingering = self.old[name].serves if name in self.old else {}
+            roster[name] = self.new[name].model_copy(update={"serves": lingering | self.new[name].serves})
+        return self._with(roster)
+
+    @cached_property
+    def shifted(self) -> Layout:
+        """Forwarded traffic has left the nodes that no longer take it."""
+        serves = {name: now.serves for name, now in self.new.items()}
+        roster = self.during.roster.items()
+        return self._with({name: one.model_copy(update={"serves": serves.get(name, {})}) for name, one in roster})
+
+    @cached_property
+    def settled(self) -> Layout:
+        return self._with({name: member for name, member in self.shifted.roster.items() if name in self.new})

@@ -1,0 +1,72 @@
+"""The edits that hosts would refuse, and those whose outcome depends on what only hosts know."""
+
+from collections.abc import Iterator
+
+from k3mesh.forecast.change import Change
+from k3mesh.forecast.rendered import Layout
+from k3mesh.plan.flags import listed
+from k3mesh.plan.mesh import Member
+from k3mesh.spec import Problem
+from k3mesh.spec.problems import abridge
+
+_TWO_RUNS = "remove the host in one pulumi up, and add it back in the next"
+
+
+def refusals(change: Change) -> Iterator[Problem]:
+    was, now = change.before.mesh, change.after.mesh
+    # Older records name k3s.disable, which may change.
+    for path in sorted({*was.fixed, *now.fixed} - {"k3s.disable"}):
+        if was.fixed.get(path) != now.fixed.get(path):
+            text = f"is fixed at founding, when it was {was.fixed.get(path, 'not set')}. Restore it, or start anew."
+            yield Problem(path, text)
+    if was.cidr != now.cidr:
+        yield Problem("network.meshCidr", f"is fixed at founding, when it was {was.cidr}. Restore it, or start anew.")
+        return
+    holders = {member.mesh_address: name for name, member in change.old.items()}
+    staying = set(change.staying())
+    for name, member in change.new.items():
+        before = change.old.get(name, member)
+        if name in staying and before.role != member.role:
+            text = f"{name} joined as {before.role} and cannot become {member.role}. Restore it; or {_TWO_RUNS}."
+            yield Problem(member.path, text)
+        elif name in staying and before.mesh_address != member.mesh_address:
+            text = f"{name} joined with the mesh address {before.mesh_address} and cannot be renumbered."
+            yield Problem(member.path, f"{text} Restore meshAddress or meshBlock.")
+        elif (holder := holders.get(member.mesh_address, name)) != name:
+            text = f"{name} would take the mesh address {member.mesh_address}, which {holder} has until it is retired."
+            yield Problem(member.path, f"{text} Remove {holder} in one pulumi up, and add {name} in the next.")
+    yield from _unlike_servers(change)
+
+
+def _unlike_servers(change: Change) -> Iterator[Problem]:
+    def service_lb(layout: Layout, names: list[str]) -> set[bool]:
+        return {"servicelb" not in listed(layout.k3s.nodes[name].flags, "disable") for name in names}
+
+    leaving = [name for name in change.departing("server") if not change.old[name].offline]
+    was, now = service_lb(change.before, leaving), service_lb(change.after, change.arriving("server"))
+    if was and now and was != now:
+        text = f"changes while {abridge(leaving)} is replaced, but servers that differ in it cannot join each other."
+        yield Problem("serviceLb", f"{text} Keep the old servers for one pulumi up, then remove them.")
+
+
+def _door(member: Member) -> tuple[object, ...]:
+    return member.login.address, member.login.port or 22, member.login.jump
+
+
+def cautions(change: Change) -> Iterator[str]:
+    old, new = change.old, change.new
+    leaving = {_door(old[name]): name for name in change.departing()}
+    for name in change.arriving():
+        if former := leaving.get(_door(new[name])):
+            yield f"{name} has the address of {former}. Unless the machine was reinstalled, up refuses: {_TWO_RUNS}."
+    for name in change.rebuilt("server", "balancer"):
+        if _door(old[name]) != _door(new[name]):
+            yield f"{name} is another machine now. up refuses while the old one runs: give the new one another name."
+    for name in (name for name in change.rebuilt() if old[name].role != new[name].role):
+        yield f"{name} changes its role, and would not be retired from the old one: {_TWO_RUNS}."
+    if rebuilt := [name for name in change.rebuilt() if _door(old[name]) == _door(new[name])]:
+        yield f"The generation of {abridge(rebuilt)} has changed, so this takes it to have been reinstalled."
+    if back := [name for name in change.staying() if old[name].offline]:
+        yield f"Back from offline, and restarted too if it has missed a change: {abridge(back)}."
+    if change.before.mesh.reconcile != change.after.mesh.reconcile:
+        yield "reconcile has changed: drift is repaired, and k3s restarts where that or a certificate calls for it."

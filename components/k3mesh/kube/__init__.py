@@ -1,0 +1,1 @@
+"""The Kubernetes API, through a server, and Helm's records."""

@@ -1,0 +1,53 @@
+"""Configure the balancers, standby first, and wait until exactly one holds the address."""
+
+import time
+
+from k3mesh.lifecycle.balancers.status import await_active, status
+from k3mesh.lifecycle.lock import locked_fleet
+from k3mesh.lifecycle.mesh.roster import read_roster
+from k3mesh.node import services, steering
+from k3mesh.phases.jobs import BalanceJob
+from k3mesh.phases.outcomes import Outcome
+from k3mesh.plan.roster import Roster
+from k3mesh.remote.fleet import Fleet
+from k3mesh.remote.report import Failure, progress
+from k3mesh.render import haproxy, keepalived
+from k3mesh.render.desired import DesiredState
+
+
+def run(job: BalanceJob) -> Outcome:
+    with locked_fleet(job.access) as fleet:
+        configure(fleet, job, read_roster(fleet))
+    return Outcome()
+
+
+def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
+    """Whoever is on the roster takes part, so departing balancers and backends serve until they are retired."""
+    plan = job.balancers
+    desired = DesiredState(roster, balancers=plan, hetzner=job.hetzner)
+    departing = [name for name in roster.with_role(plan.role) if name not in plan.balancers]
+    seen, failures = fleet.attempt([*job.online_balancers, *departing], lambda name: status(fleet, plan, roster, name))
+    if ours := [failure for name, failure in failures.items() if name not in departing]:
+        raise Failure.of("A balancer did not answer:", ours)
+    taking_over = 0.0
+    # The running ones learn of a newcomer before it starts; otherwise it would hear nobody and claim the address.
+    for name in sorted(seen, key=lambda name: (seen[name].backends is None, seen[name].holds)):
+        if seen[name].holds:
+            time.sleep(max(0, taking_over - time.monotonic()))
+        if not plan.failover.election_address(len(roster.with_role(plan.role))):
+            fleet.call(name, services.remove, keepalived.UNIT)
+        done = fleet.call(name, services.converge, [service.for_host() for service in desired.services(name)])
+        for unit, action in done.items():
+            progress(name, f"{action} {unit}")
+        # The active one is about to restart too, and until then this one would not take over.
+        if done.get(keepalived.UNIT) == "restart":
+            taking_over = time.monotonic() + keepalived.STARTUP_SECONDS + 1
+        fleet.call(name, steering.reinstate_all, haproxy.SOCKET)
+    progress(await_active(fleet, plan, roster, list(seen)), "is the active balancer")
+
+
+def release(fleet: Fleet, job: BalanceJob, after: Roster, departing: list[str]) -> None:
+    """Departing balancers give up the address, but keep forwarding until one that stays has taken it."""
+    units = (keepalived.WATCH_UNIT, keepalived.UNIT)
+    fleet.attempt(departing, lambda name: [fleet.call(name, services.remove, unit=unit) for unit in units])
+    configure(fleet, job, after)

@@ -1,0 +1,1 @@
+"""Checking, using and cleaning a host."""

@@ -1,0 +1,174 @@
+"""Look at every host, report all that is wrong at once, and pin host keys. No existing host is changed.
+
+This is the one phase with a memory: Pulumi updates it in place and hands it its last output.
+"""
+
+import os
+import time
+from ipaddress import ip_address, ip_interface
+
+from k3mesh.lifecycle.hosts.host_checks import Facts, judge
+from k3mesh.lifecycle.mesh.roster import read_roster
+from k3mesh.node.host.facts import boot_id, clock, gather
+from k3mesh.node.host.logins import permanent_host_key
+from k3mesh.node.network import probe
+from k3mesh.phases.jobs import PreflightJob
+from k3mesh.phases.outcomes import Enrolment
+from k3mesh.plan.build import path_problems
+from k3mesh.plan.mesh import CGROUP_V2, Login, MeshPlan
+from k3mesh.plan.roster import Roster
+from k3mesh.remote import keys
+from k3mesh.remote.access import Access
+from k3mesh.remote.fleet import LONG_SECONDS, Fleet, Unreachable
+from k3mesh.remote.report import Failure, HostFailure, progress, wait_for
+from k3mesh.spec.network_values import literal
+from k3mesh.spec.problems import Problem, abridge
+
+_KEYS_REMEMBERED = 3
+_FIRST_BOOT_SECONDS = 300
+
+
+def run(job: PreflightJob) -> Enrolment:
+    mesh = job.mesh
+    # Taken out, since it holds private keys and every ssh would inherit it.
+    memory = Enrolment.model_validate_json(os.environ.pop("PULUMI_COMMAND_STDOUT", "") or "{}")
+    with Fleet(memory.access(job.keyring, mesh)) as fleet:
+        roster = read_roster(fleet, best_effort=True)
+        # A host that was taken out of the plan and put back before it was retired still has its key.
+        logins = ((name, entry.member.login) for name, entry in roster.entries.items())
+        pins = {name: (login.identity, login.host_key or "") for name, login in logins} | memory.pins
+        memory = memory.model_copy(update={"pins": pins})
+
+        facts, resolved, problems = examine(fleet, mesh, memory, roster, mesh.online)
+        if problems:
+            raise Failure.of("No host was changed. Mend these and run pulumi up again:", problems)
+        pins |= {name: (fleet.logins[name].identity, fleet.logins[name].host_key or "") for name in facts}
+        contacts = _contacts(fleet, mesh, roster)
+
+    userspace = [name for name, found in facts.items() if not found["kernel_wireguard"]]
+    warning = f"No WireGuard in the kernel of {abridge(userspace)}: the slower wireguard-go is used there."
+    supplied = dict.fromkeys(filter(None, (job.keyring.supplied_key, *memory.supplied_keys)))
+    return Enrolment(
+        pins={name: pins[name] for name in mesh.members if name in pins},
+        resolved=dict(sorted(resolved.items())),
+        supplied_keys=tuple(supplied)[:_KEYS_REMEMBERED],
+        contacts=contacts,
+        warnings=(warning,) if userspace else (),
+    ).fitted()
+
+
+def examine(
+    fleet: Fleet, mesh: MeshPlan, memory: Enrolment, roster: Roster, names: list[str]
+) -> tuple[dict[str, Facts], dict[str, tuple[str, ...]], list[Problem]]:
+    """Each host's facts, what the names among the addresses resolve to, and all that is wrong."""
+    facts, failures = fleet.attempt(names, lambda name: _inspect(fleet, mesh, memory, name))
+    resolved = {name: memory.resolved[name] for name in memory.resolved.keys() & mesh.members.keys() - facts.keys()}
+    resolved |= {name: found["resolved"] for name, found in facts.items() if found["resolved"]}
+    problems = [
+        *(Problem(name, failure.text) for name, failure in failures.items()),
+        *judge(mesh, fleet.access.keyring.owner, facts),
+        *path_problems(mesh.with_addresses(resolved)),
+        *_displaced(fleet, mesh, roster, facts),
+    ]
+    if not problems and not roster.entries:
+        problems += _shared_address_in_use(fleet, mesh, facts)
+    return facts, resolved, problems
+
+
+def _contacts(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> dict[str, Login]:
+    departing = [entry.member for name, entry in roster.entries.items() if name not in mesh.members]
+    members = (*(mesh.members[name] for name in mesh.online), *departing)
+    return {member.name: fleet.logins[member.name] for member in members if mesh.keeps_roster(member)}
+
+
+def _inspect(fleet: Fleet, mesh: MeshPlan, memory: Enrolment, name: str) -> Facts:
+    member = mesh.members[name]
+    login = memory.pinned(name, member.login)
+    if fleet.logins.get(name) != login:
+        fleet.meet(name, login)
+    if not login.host_key:
+        key = _vm_host_key(fleet, name) if login.provisioned else _first_host_key(fleet, name, name in memory.pins)
+        fleet.meet(name, login.model_copy(update={"host_key": key}))
+    profile, modules = mesh.profiles[member.role], [need for need in mesh.kernel_needs(member) if need != CGROUP_V2]
+    found = fleet.call(name, gather, profile.foreign_paths, modules, profile.program_folders)
+    asked = time.time()
+    skew = fleet.call(name, clock) - (asked + time.time()) / 2
+    facts: Facts = {**found, "skew": skew, "resolved": _resolve(fleet, name, member.addresses)}
+    progress(name, f"{facts['os']} {facts['os_version']} on {facts['machine']}")
+    return facts
+
+
+def _first_host_key(fleet: Fleet, name: str, reinstalled: bool) -> str:
+    if not reinstalled and (known := fleet.ssh(name).operators_host_key()):
+        return known
+    fleet.call(name, clock)
+    return fleet.ssh(name).seen_host_key()
+
+
+def _vm_host_key(fleet: Fleet, name: str) -> str:
+    """Trust only the one-use key from the user data, and use that connection to learn the permanent key."""
+    one_use = keys.public_key(keys.one_use_host_key(fleet.access.keyring.seed, name))
+    login = fleet.logins[name].model_copy(update={"host_key": one_use})
+    progress(name, "waiting for sshd and cloud-init")
+
+    def still_booting() -> str | None:
+        fleet.meet(name, login)
+        try:
+            fleet.call(name, clock)
+        except Unreachable as failure:
+            return failure.text
+        return None
+
+    if obstacle := wait_for(still_booting, _FIRST_BOOT_SECONDS):
+        raise HostFailure(name, f"{obstacle} (Tried for {_FIRST_BOOT_SECONDS} s, as it is a new VM.)")
+    return str(fleet.call_within(LONG_SECONDS, name, permanent_host_key))
+
+
+def _resolve(fleet: Fleet, name: str, addresses: tuple[str, ...]) -> tuple[str, ...] | None:
+    """WireGuard gets addresses and never names, so that no boot depends on DNS."""
+    if all(map(literal, addresses)):
+        return None
+    found = [[address] if literal(address) else fleet.ssh(name).resolve(address) for address in addresses]
+    if not all(found):
+        raise HostFailure(name, f"{' or '.join(addresses)} does not resolve on this machine. Give its IP address.")
+    resolved = tuple(address for listed in found for address in listed)
+    if local := [ip for ip in map(ip_address, resolved) if ip.is_loopback or ip.is_unspecified or ip.is_link_local]:
+        raise HostFailure(
+            name,
+            f"{' or '.join(addresses)} resolves to {local[0]} on this machine, which other hosts cannot dial. "
+            "Give its IP address; for an SSH tunnel, use jump.",
+        )
+    return resolved
+
+
+def _displaced(fleet: Fleet, mesh: MeshPlan, roster: Roster, facts: dict[str, Facts]) -> list[Problem]:
+    """Giving a live server's or balancer's name to a new machine would cut it off without a look at the quorum."""
+    before = {
+        name: entry.member.login
+        for name, entry in roster.entries.items()
+        if name in facts
+        and mesh.keeps_roster(entry.member)
+        and keys.short_pin(entry.member.login.host_key or "") != keys.short_pin(fleet.logins[name].host_key or "")
+    }
+    with Fleet(Access(keyring=fleet.access.keyring, logins=before)) as predecessors:
+        boots, _ = predecessors.attempt(before, lambda name: predecessors.call(name, boot_id))
+    return [
+        Problem(
+            name,
+            f"the machine that has this name is still running at {before[name].address}. "
+            "Give the new one another name and remove this one: one pulumi up then swaps them safely.",
+        )
+        for name, boot in boots.items()
+        if boot != facts[name]["boot_id"]
+    ]
+
+
+def _shared_address_in_use(fleet: Fleet, mesh: MeshPlan, facts: dict[str, Facts]) -> list[Problem]:
+    """Before the first build nothing of ours holds it, so whatever answers is somebody else."""
+    for name in facts:
+        shared = mesh.profiles[mesh.members[name].role].shared_address
+        if shared and (vip := ip_interface(shared).ip).version == 4:
+            if fleet.call(name, probe.echo, addresses=[str(vip)], size=64, seconds=0.6):
+                return [Problem("endpoint.vip", f"{vip} already answers a ping from {name}. Pick a free address.")]
+            break
+    return []

@@ -1,0 +1,1 @@
+"""Servers and agents, from bootstrap to removal and restore."""

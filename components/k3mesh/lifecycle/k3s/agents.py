@@ -1,0 +1,47 @@
+"""Bring the agents to the plan: those that serve nothing in parallel, the others in batches, stopping at a failure."""
+
+from collections.abc import Iterator, Sequence
+
+from k3mesh.kube.client import Kube
+from k3mesh.lifecycle.k3s.installer import Installer
+from k3mesh.lifecycle.lock import locked_fleet
+from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.outcomes import Outcome
+
+
+def batches(names: Sequence[str], size: int) -> Iterator[Sequence[str]]:
+    return (names[start : start + size] for start in range(0, len(names), size))
+
+
+def run(job: K3sJob) -> Outcome:
+    with locked_fleet(job.access) as fleet:
+        converge(Installer(fleet, job))
+    return Outcome()
+
+
+def converge(installer: Installer, *, restart_all: bool = False) -> None:
+    fleet, plan, agents = installer.fleet, installer.plan, installer.online("agent")
+    servers = {name: plan.nodes[name].mesh_address for name in installer.online("server")}
+    kube = Kube(fleet, servers)
+    registered = kube.nodes()
+
+    seen = fleet.each(agents, installer.observe)
+    fleet.each([name for name in agents if seen[name].stale], installer.stage)
+    due = [name for name in agents if seen[name].stale or restart_all or name not in registered]
+    new = [name for name in agents if not seen[name].has_password]
+    ailing = [
+        name
+        for name in agents
+        if name not in new and (name not in registered or not seen[name].active or seen[name].unconfirmed)
+    ]
+    serving = [name for name in agents if name not in new and name not in ailing]
+
+    # An earlier run's casualty goes first: if the edit still fails there, no other node pays for it.
+    fleet.each(ailing, lambda name: installer.restart(name, kube, force=name in due))
+    fleet.each(new, lambda name: installer.join(name, kube, servers))
+    for batch in batches([name for name in serving if name in due], plan.max_unavailable):
+        fleet.each(batch, lambda name: installer.roll(name, kube))
+    # What is left to write restarts nothing: the join URL, the token and taints.
+    fleet.each(
+        [name for name in serving if name not in due], lambda name: installer.apply(name, installer.joining(name))
+    )

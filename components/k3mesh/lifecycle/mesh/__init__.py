@@ -1,0 +1,1 @@
+"""The WireGuard mesh and its roster."""

@@ -1,0 +1,84 @@
+"""Give every host its peers and firewall for a roster, and prove the paths between them."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from k3mesh.node.network import mesh as link
+from k3mesh.node.network import probe
+from k3mesh.plan.mesh import INTERFACE, MeshPlan
+from k3mesh.plan.network.paths import Paths
+from k3mesh.plan.roster import Roster
+from k3mesh.remote.fleet import Fleet
+from k3mesh.remote.report import Failure, progress
+from k3mesh.render import wireguard
+from k3mesh.render.desired import DesiredState
+
+# A peer behind NAT needs one keepalive and one handshake timeout to find a host that has just restarted.
+_HANDSHAKE_SECONDS = 35
+_PAIRS_SHOWN = 20
+
+
+def record(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:
+    keepers = [name for name in mesh.online if mesh.keeps_roster(mesh.members[name])]
+    fleet.each(keepers, lambda name: fleet.call(name, link.write_roster, roster=roster.model_dump(mode="json")))
+
+
+def push(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:
+    departing = [name for name in roster.entries if name not in mesh.members]
+    desired = DesiredState(roster, mesh)
+
+    def apply(name: str) -> None:
+        firewall, tunnel, watch = (service.for_host() for service in desired.services(name))
+        changed = fleet.call(name, link.apply, firewall, tunnel, watch, INTERFACE, mesh.mtu, wireguard.PRIVATE_KEY)
+        if changed:
+            progress(name, f"updated the {', '.join(changed)}")
+
+    record(fleet, mesh, roster)
+    _, failures = fleet.attempt([*mesh.online, *departing], apply)
+    if ours := [failure for name, failure in failures.items() if name not in departing]:
+        raise Failure.of("The mesh could not be set up:", ours)
+
+
+def prove(fleet: Fleet, mesh: MeshPlan) -> list[str]:
+    """Every pair of online hosts must exchange full-size packets. Returns warnings about delay."""
+    names = {mesh.members[name].mesh_address: name for name in mesh.online}
+
+    def try_paths(name: str) -> probe.Paths:
+        member = mesh.members[name]
+        peers = [address for address in names if address != member.mesh_address]
+        timed = [address for address in peers if mesh.members[names[address]].role == member.role]
+        timed = timed if mesh.profiles[member.role].slowest_ms else []
+        return fleet.call(name, probe.paths, addresses=peers, mtu=mesh.mtu, seconds=_HANDSHAKE_SECONDS, timed=timed)
+
+    def pairs(kind: Literal["silent", "narrow", "delays"]) -> list[tuple[str, str]]:
+        found = {(name, names[address]) for name, seen in probes.items() for address in seen[kind]}
+        return sorted({(min(pair), max(pair)) for pair in found})
+
+    probes = fleet.each(mesh.online, try_paths)
+    if silent := pairs("silent"):
+        headline = f"{len(silent)} pairs of hosts cannot reach each other through the mesh:"
+        raise Failure.of(headline, _silent_pairs(mesh, silent[:_PAIRS_SHOWN]))
+    if narrow := pairs("narrow"):
+        working = min(seen["working_mtu"] for seen in probes.values())
+        raise Failure.of(
+            f"Packets of {mesh.mtu} bytes are dropped between these hosts. Set network.mtu: {working}",
+            (f"{one} and {other}" for one, other in narrow[:_PAIRS_SHOWN]),
+        )
+    return [
+        f"{one} and {other} are {delay:.0f} ms apart. Above {limit} ms every write to the cluster is slow, and k3s "
+        "does not support it: keep servers in one location."
+        for one, other in pairs("delays")
+        if (delay := probes[one]["delays"][mesh.members[other].mesh_address])
+        > (limit := mesh.profiles[mesh.members[one].role].slowest_ms or 0)
+    ]
+
+
+def _silent_pairs(mesh: MeshPlan, pairs: list[tuple[str, str]]) -> Iterator[str]:
+    paths = Paths(mesh.members, mesh.profiles)
+    for one, other in pairs:
+        dials = [(caller, paths.dial(caller, callee)) for caller, callee in ((one, other), (other, one))]
+        ways = " or ".join(f"from {caller} to {address}" for caller, address in dials if address)
+        if ways:
+            yield f"{one} and {other}: let UDP port {mesh.port} through {ways}, or mark a host behind NAT nat: true."
+        else:
+            yield f"{one} and {other}: their relay {paths.relay(one, other)} must reach both and forward between them."

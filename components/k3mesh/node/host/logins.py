@@ -1,0 +1,60 @@
+"""Host keys of new VMs, and the login keys that k3mesh manages."""
+
+import os
+import pwd
+from pathlib import Path
+
+from ..system import exclusive, read, run, write
+
+PERMANENT_KEY = "/etc/ssh/ssh_host_ed25519_key"
+ONE_USE_KEY = "/etc/ssh/ssh_host_ecdsa_key"
+COMMENT = "installed-by-k3mesh"
+
+
+def _restart_sshd() -> None:
+    # Unlike a reload, this returns only once sshd listens again. Open sessions stay.
+    run("systemctl", "try-restart", "ssh.service")
+
+
+def permanent_host_key() -> str:
+    """On a VM that k3mesh made: wait for its first boot to end, and have it make a key that never left it."""
+    run("cloud-init", "status", "--wait", check=False, seconds=600)
+    with exclusive():
+        if not Path(f"{PERMANENT_KEY}.pub").exists():
+            Path(PERMANENT_KEY).unlink(missing_ok=True)
+            run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", PERMANENT_KEY)
+        _restart_sshd()
+    return " ".join(Path(f"{PERMANENT_KEY}.pub").read_text().split()[:2])
+
+
+def replace_one_use_key(public_key: str) -> None:
+    """The key in the user data is readable on the VM for ever, so it must stop being the VM's."""
+    if (read(f"{ONE_USE_KEY}.pub") or "").startswith(public_key):
+        run("ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-f", ONE_USE_KEY, stdin="y\n")
+        _restart_sshd()
+
+
+def _rewrite_authorized_keys(add: str | None, drop: list[str], only_ours: bool) -> bool:
+    user = pwd.getpwnam(os.environ.get("SUDO_USER", "root"))
+    path = Path(user.pw_dir, ".ssh/authorized_keys").resolve()
+    before = (read(path) or "").splitlines()
+    lines = [line for line in before if not any(key in line for key in drop) or (only_ours and COMMENT not in line)]
+    if add and not any(add in line for line in lines):
+        lines.append(f"{add} {COMMENT}")
+    if lines != before:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        write(path, "\n".join(lines) + "\n")
+        for owned in (path.parent, path):
+            os.chown(owned, user.pw_uid, user.pw_gid)
+    return any(key in line for key in drop for line in lines)
+
+
+def authorize(public_key: str) -> None:
+    with exclusive():
+        _rewrite_authorized_keys(public_key, [], only_ours=True)
+
+
+def revoke(public_keys: list[str], only_ours: bool) -> bool:
+    """Returns whether one of them still opens the host, because its owner put it there."""
+    with exclusive():
+        return _rewrite_authorized_keys(None, public_keys, only_ours)

@@ -1,0 +1,1 @@
+"""k3s, its data and its API."""

@@ -1,0 +1,68 @@
+"""Claim a host for a cluster, and keep its tunnel and its roster."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from .. import tunnel_watch
+from ..host import facts, kernel, logins, packages
+from ..services import Service, converge_locked
+from ..system import HostError, exclusive, load, read, run, store, write
+from . import peers
+
+FORMAT = 1
+PRIVATE_KEY = Path("/etc/wireguard/k3mesh.key")
+
+
+class Prepared(TypedDict):
+    public_key: str
+    installed: list[str]
+    links: dict[str, list[str]]
+    ssh_port: int
+
+
+def prepare(marker: dict[str, str], needed: Sequence[str], one_use_key: str | None, ports: list[int]) -> Prepared:
+    with exclusive():
+        if (facts.binding_marker() or marker)["owner"] != marker["owner"]:
+            raise HostError("another cluster has claimed it since preflight. Remove it from one of the two.")
+        store("marker", format=FORMAT, ports=sorted({*load("marker").get("ports", []), *ports}), **marker)
+        if one_use_key:
+            logins.replace_one_use_key(one_use_key)
+        userspace = not kernel.has_module("wireguard")
+        installed = packages.ensure(["nftables", "wireguard-tools", *(["wireguard-go"] if userspace else []), *needed])
+        if not PRIVATE_KEY.exists():
+            write(PRIVATE_KEY, run("wg", "genkey").stdout)
+    return {
+        "public_key": run("wg", "pubkey", stdin=PRIVATE_KEY.read_text()).stdout.strip(),
+        "installed": installed,
+        "links": facts.links(),
+        # The login command passes on $SSH_CONNECTION, which sudo would drop.
+        "ssh_port": int(sys.argv[-1]),
+    }
+
+
+def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: int, placeholder: str) -> list[str]:
+    for file in tunnel["files"]:
+        file["content"] = file["content"].replace(placeholder, PRIVATE_KEY.read_text().strip())
+    with exclusive():
+        # A dead wireguard-go takes the interface with it and leaves the unit active.
+        revival = None if os.path.exists(f"/sys/class/net/{link}") else "restart"
+        gently = {tunnel["unit"]: lambda: peers.adjust(link, tunnel["files"][0]["content"])}
+        done = converge_locked([(firewall, None), (tunnel, revival), (watch, None)], gently)
+        if (read(f"/sys/class/net/{link}/mtu") or "").strip() != str(mtu):
+            run("ip", "link", "set", link, "mtu", str(mtu))
+    if done[1] == "restart":
+        # Now, before the peers call too: two handshakes that cross both fail, and the next try is 5 s later.
+        tunnel_watch.greet(link, everyone=True)
+    return [name for name, action in zip(("firewall", "tunnel", "tunnel watch"), done, strict=True) if action]
+
+
+def read_roster(owner: str) -> dict[str, Any] | None:
+    return (load("roster") or None) if load("marker").get("owner") == owner else None
+
+
+def write_roster(roster: dict[str, Any]) -> None:
+    with exclusive():
+        store("roster", **roster)

@@ -1,0 +1,1 @@
+"""Helm charts, their versions and values."""

@@ -1,0 +1,1 @@
+"""What exists at Hetzner, and what it costs."""

@@ -1,0 +1,1 @@
+"""Addresses, paths and ports."""

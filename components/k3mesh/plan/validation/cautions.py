@@ -1,0 +1,46 @@
+"""Layouts that work, and what they will not survive."""
+
+from collections.abc import Iterator
+from ipaddress import ip_network
+
+from k3mesh.plan.hetzner.machines import HetznerPlan
+from k3mesh.plan.network.paths import Paths
+from k3mesh.plan.nodes import Node
+from k3mesh.spec import ClusterSpec, HetznerSpec
+from k3mesh.spec.problems import abridge
+
+
+def cautions(
+    spec: ClusterSpec, nodes: list[Node], paths: Paths, hetzner: HetznerPlan | None, no_ingress_since: str | None
+) -> Iterator[str]:
+    servers = sum(node.role == "server" for node in nodes)
+    if servers == 1:
+        yield "A single server: the API and the cluster's data will not survive its loss. Use 3."
+    elif servers % 2 == 0:
+        yield (
+            f"An even number of servers ({servers}): etcd will not survive the loss of {servers // 2}, "
+            f"which is no better than with {servers - 1}. Use an odd number."
+        )
+    if sum(node.role == "balancer" for node in nodes) == 1:
+        yield "A single balancer: the API's address will not survive its loss. Use 2."
+    if not spec.admin_cidrs:
+        yield "adminCidrs is empty, so the API answers only the cluster's own hosts. Add your address to use kubectl."
+    if everyone := [cidr for cidr in spec.admin_cidrs if ip_network(cidr).prefixlen == 0]:
+        yield f"adminCidrs holds {everyone[0]}, which opens the API to everyone."
+    if no_ingress_since:
+        yield (
+            f"Ports 80 and 443 are not forwarded, since {no_ingress_since}, and k3s's Traefik and ServiceLB are left "
+            "alone. Change that, or set ingress to own, none or unmanaged."
+        )
+    for relay, pairs in sorted(paths.relayed_pairs().items()):
+        listed = abridge(map(" <-> ".join, pairs))
+        yield f"{relay} is the relay for pairs with no direct path, which are cut off while it is down: {listed}."
+    if hetzner and (loose := [name for name, vm in hetzner.vms.items() if vm.placement_group is None]):
+        yield (
+            f"The limit of {spec.hetzner.max_placement_groups} placement groups leaves {len(loose)} agents without "
+            f"one, so they may share a physical host: {abridge(loose)}."
+        )
+    if not hetzner and spec.hetzner != HetznerSpec():
+        yield "The settings under hetzner have no effect, since no pool is at Hetzner."
+    if spec.offline:
+        yield f"Offline, so left as they are: {abridge(spec.offline)}."

@@ -1,0 +1,1 @@
+"""Reaching hosts: ssh, sessions, the fleet, and calls to the node program."""

@@ -1,0 +1,176 @@
+"""All the hosts of a phase: call verbs on one or on many, and get errors that name the host and the cure."""
+
+import inspect
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import ParamSpec, Self, TypeVar, cast
+
+from k3mesh.node.host import facts
+from k3mesh.plan.mesh import Login
+from k3mesh.remote.access import Access
+from k3mesh.remote.report import Failure, HostFailure
+from k3mesh.remote.session import Fault, SessionError
+from k3mesh.remote.ssh import Ssh
+from k3mesh.remote.trace import traced
+from k3mesh.remote.transport import Connection, Transport
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_CALL_SECONDS = 180
+_AT_ONCE = 24
+# A session takes three files, and macOS allows a process 256.
+_KEPT_OPEN = min(128, os.sysconf("SC_OPEN_MAX") // 8)
+LONG_SECONDS = 2400
+
+
+class Unreachable(HostFailure):
+    def __init__(self, name: str, login: Login, error: SessionError) -> None:
+        super().__init__(name, _explain(name, login, error))
+        self.fault, self.said = error.fault, str(error)
+
+
+def _explain(name: str, login: Login, error: SessionError) -> str:
+    user = login.user or "root"
+    gone = "If the VM was deleted outside Pulumi, add --refresh to pulumi up (and to pulumi destroy)."
+    match error.fault:
+        case Fault.HOST_KEY:
+            reinstalled = "If you reinstalled it, change its generation (and its hostKey, if given) in the stack file."
+            return (
+                f"the host key at {login.address} is not the expected one, so k3mesh did not log in. "
+                f"{gone if login.provisioned else reinstalled} Otherwise another machine is answering."
+            )
+        case Fault.LOGIN:
+            return f"the SSH login as {user} was refused ({error}). Check user, and your key or sshPrivateKey."
+        case Fault.NO_SUDO:
+            return f"{user} has no passwordless sudo ({error}). Add '{user} ALL=(ALL) NOPASSWD: ALL' to its sudoers."
+        case Fault.NO_PYTHON:
+            return "python3 (3.10 or newer) is missing. Install it: apt-get install python3"
+    check = (
+        f"Check that adminCidrs holds your address. {gone}" if login.provisioned else "Check address, port and jump."
+    )
+    return (
+        f"SSH to {login.address} failed ({error}). {check} "
+        f"If it is down for now, set offline: [{name}]; if for good, remove it from the stack file."
+    )
+
+
+class Fleet:
+    def __init__(self, access: Access, transport: Transport | None = None) -> None:
+        self.access = access
+        self.logins = dict(access.logins)
+        self._transport = transport or Transport(access.keyring)
+        self._sessions: dict[str, Connection] = {}
+        # Remembered, so that a dead host costs one timeout and not one a call.
+        self._unreachable: dict[str, Unreachable] = {}
+        self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+        self._stopped: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop("Interrupted.")
+        for session in list(self._sessions.values()):
+            session.close()
+        self._transport.close()
+
+    def stop(self, why: str) -> None:
+        """Every later call fails with these words."""
+        self._stopped = why
+
+    def meet(self, name: str, login: Login) -> None:
+        """Use this login from now on, and give the host a fresh chance."""
+        with self._locks[name]:
+            self.logins[name] = login
+            self.leave(name)
+
+    def leave(self, name: str) -> None:
+        """Close its session. The next call logs in anew, even if the last one failed."""
+        with self._locks[name]:
+            self._unreachable.pop(name, None)
+            if session := self._sessions.pop(name, None):
+                session.close()
+
+    def ssh(self, name: str) -> Ssh:
+        return self._transport.ssh(name, self.logins[name])
+
+    def key_opens(self, name: str, key: str) -> bool:
+        try:
+            self._transport.open(name, self.logins[name], only_key=key).close()
+        except SessionError:
+            return False
+        return True
+
+    def log_in(self, name: str) -> Connection:
+        with self._locks[name], self._watching(name):
+            if name not in self._sessions:
+                self._sessions[name] = self._transport.open(name, self.logins[name])
+            return self._sessions[name]
+
+    def call(self, name: str, verb: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a function of the node program on that host."""
+        return self.call_within(_CALL_SECONDS, name, verb, *args, **kwargs)
+
+    def call_within(self, seconds: float, name: str, verb: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        path = f"{verb.__module__.removeprefix('k3mesh.node.')}.{verb.__name__}"
+        request = {"verb": path, "args": inspect.signature(verb).bind(*args, **kwargs).arguments, "seconds": seconds}
+        with self._locks[name], traced(path, name), self._watching(name):
+            reply = self.log_in(name).exchange(request, seconds)
+        if "error" in reply:
+            raise HostFailure(name, reply["error"])
+        return cast(T, reply["result"])
+
+    @contextmanager
+    def _watching(self, name: str) -> Iterator[None]:
+        if self._stopped:
+            raise Failure(self._stopped)
+        if name in self._unreachable:
+            raise self._unreachable[name]
+        try:
+            yield
+        except SessionError as error:
+            self._sessions.pop(name, None)
+            self._unreachable[name] = Unreachable(name, self.logins[name], error)
+            raise self._unreachable[name] from None
+
+    def answers(self, name: str) -> bool:
+        try:
+            self.call(name, facts.clock)
+        except Failure:
+            return False
+        return True
+
+    def attempt(self, names: Iterable[str], work: Callable[[str], T]) -> tuple[dict[str, T], dict[str, Failure]]:
+        """Do `work` for each host, in parallel, and return the results and the failures."""
+
+        def guarded(name: str) -> T | Failure:
+            try:
+                return work(name)
+            except Failure as failure:
+                return failure
+            finally:
+                self._spare_connection(name)
+
+        listed = list(names)
+        pool = ThreadPoolExecutor(_AT_ONCE)
+        try:
+            ended = dict(zip(listed, pool.map(guarded, listed), strict=True))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        results = {name: result for name, result in ended.items() if not isinstance(result, Failure)}
+        return results, {name: failure for name, failure in ended.items() if isinstance(failure, Failure)}
+
+    def each(self, names: Iterable[str], work: Callable[[str], T]) -> dict[str, T]:
+        results, failures = self.attempt(names, work)
+        if failures:
+            raise Failure.of("This went wrong:", dict.fromkeys(map(str, failures.values())))
+        return results
+
+    def _spare_connection(self, name: str) -> None:
+        with self._locks[name]:
+            if len(self._sessions) > _KEPT_OPEN and (session := self._sessions.pop(name, None)):
+                session.close()

@@ -1,0 +1,1 @@
+"""Reading Hetzner's API from the operator's machine."""

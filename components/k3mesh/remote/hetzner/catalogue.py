@@ -1,0 +1,31 @@
+"""Ask Hetzner whether it can create the VMs that a plan still lacks."""
+
+from datetime import UTC, datetime
+
+from k3mesh.plan.hetzner.catalogue import Catalogue, catalogue_problems
+from k3mesh.plan.hetzner.machines import CLUSTER_LABEL, HetznerPlan
+from k3mesh.remote.hetzner.api import NOT_HETZNERS, HetznerReader
+from k3mesh.remote.report import Failure
+from k3mesh.spec import Problem
+
+
+def check_catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> list[Problem]:
+    """A Failure if Hetzner cannot be asked."""
+    now = datetime.now(UTC)
+    try:
+        catalogue = _catalogue(plan, hetzner)
+        # Listing VMs takes a request for every 50, and is only needed to excuse a problem.
+        if not any(catalogue_problems(plan, catalogue, (), now)):
+            return []
+        existing = {vm["name"] for vm in hetzner.all("servers", label_selector=f"{CLUSTER_LABEL}={plan.cluster}")}
+    except (ValueError, KeyError, TypeError):
+        raise Failure(NOT_HETZNERS) from None
+    return list(catalogue_problems(plan, catalogue, existing, now))
+
+
+def _catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> Catalogue:
+    server_types = list(hetzner.all("server_types"))
+    images = list(hetzner.all("images", type=["system", "app"], include_deprecated="true"))
+    ids = sorted({vm.image for vm in plan.vms.values() if vm.image.isdecimal()})
+    images += filter(None, (hetzner.get(f"images/{image_id}", "image") for image_id in ids))
+    return Catalogue(server_types=server_types, images=images)

@@ -1,0 +1,58 @@
+"""How a phase speaks: progress, outcome, failure, and waits that say what they last saw."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from textwrap import indent
+
+_POLL_SECONDS = 0.5
+
+
+class Failure(Exception):
+    """Says what was seen, on which host, and what to do. Shown to the user as it is."""
+
+    @property
+    def text(self) -> str:
+        """For where the host is named already."""
+        return str(self)
+
+    @staticmethod
+    def of(headline: str, items: Iterable[object]) -> "Failure":
+        return Failure(headline + "".join(f"\n  - {indent(str(item), '    ').lstrip()}" for item in items))
+
+
+class HostFailure(Failure):
+    def __init__(self, host: str, text: str) -> None:
+        super().__init__(f"{host}: {text}")
+        self._text = text
+
+    @property
+    def text(self) -> str:
+        return self._text
+
+
+def progress(host: str, text: str) -> None:
+    sys.stderr.write(f"{host}: {text}\n")
+    sys.stderr.flush()
+
+
+def wait_for(obstacle: Callable[[], str | None], seconds: float) -> str | None:
+    """Poll until `obstacle` finds none. Returns the last one seen if the deadline comes first."""
+    deadline = time.monotonic() + seconds
+    while (seen := obstacle()) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return seen
+
+
+def by_common_end(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]:
+    """Broken pairs, as the few hosts that they have in common, each with its other ends. A tie goes to first ends."""
+    others: dict[str, set[str]] = {}
+    listed = sorted(pairs)
+    for one, other in (*listed, *(pair[::-1] for pair in listed)):
+        others.setdefault(one, set()).add(other)
+    while any(others.values()):
+        host = max(others, key=lambda name: len(others[name]))
+        ends = others.pop(host)
+        for end in ends:
+            others[end].discard(host)
+        yield host, sorted(ends)

@@ -1,0 +1,29 @@
+"""Files between this machine and a host, and releases for hosts that cannot reach the mirror."""
+
+import base64
+import tempfile
+from pathlib import Path
+
+from k3mesh.node import system
+from k3mesh.node.system import CHUNK
+from k3mesh.remote.fleet import Fleet
+
+
+def upload(fleet: Fleet, name: str, source: Path, target: str) -> None:
+    with source.open("rb") as file:
+        while piece := file.read(CHUNK):
+            offset = file.tell() - len(piece)
+            fleet.call_within(
+                600, name, system.receive, path=target, offset=offset, data=base64.b64encode(piece).decode()
+            )
+
+
+def fetch(fleet: Fleet, name: str, source: str, target: Path) -> None:
+    """`target` is private, and appears only once it is whole."""
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            while piece := fleet.call_within(600, name, system.send, path=source, offset=file.tell()):
+                file.write(base64.b64decode(piece))
+        draft.replace(target)

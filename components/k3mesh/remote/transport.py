@@ -1,0 +1,67 @@
+"""How a fleet reaches its hosts."""
+
+import threading
+import time
+from contextlib import nullcontext
+from typing import Any, Protocol
+
+from k3mesh.plan.mesh import Login
+from k3mesh.plan.record import digest
+from k3mesh.remote.access import Keyring
+from k3mesh.remote.key_agent import KeyAgent
+from k3mesh.remote.session import Fault, Session, SessionError
+from k3mesh.remote.ssh import Ssh
+
+# sshd starts to drop connections when ten are logging in.
+_THROUGH_JUMP_AT_ONCE = 6
+_LOGIN_SECONDS = 60
+# A host keeps a timeout itself. This much later it is taken to hang.
+PATIENCE = 1.75
+
+
+class Connection(Protocol):
+    def exchange(self, request: object, seconds: float) -> dict[str, Any]: ...
+
+    def close(self) -> None: ...
+
+
+class Transport:
+    """OpenSSH. `open` and a connection's `exchange` raise SessionError.
+
+    With a `timeout` in seconds, a host that is slow to connect is given up sooner, and tried less often.
+    `read_only` adds nothing to the operator's known_hosts.
+    """
+
+    def __init__(self, keyring: Keyring, *, timeout: float | None = None, read_only: bool = False) -> None:
+        self._keyring, self._agent, self._timeout, self._read_only = keyring, KeyAgent(), timeout, read_only
+        self._ssh: dict[tuple[str, Login], Ssh] = {}
+        self._jumps = threading.Semaphore(_THROUGH_JUMP_AT_ONCE)
+
+    def ssh(self, name: str, login: Login) -> Ssh:
+        if (name, login) not in self._ssh:
+            keys = self._keyring.keys_for(login)
+            self._ssh[name, login] = Ssh(self._agent, f"{name}_{digest(login)}", login, keys, self._read_only)
+        return self._ssh[name, login]
+
+    def open(self, name: str, login: Login, only_key: str | None = None) -> Connection:
+        ssh = Ssh(self._agent, f"{name}_proof", login, [only_key]) if only_key else self.ssh(name, login)
+        attempts, pauses = ssh.attempts(only_our_keys=bool(only_key)), [0] if self._timeout else [1, 1]
+        while True:
+            try:
+                with self._jumps if login.jump else nullcontext():
+                    return self._session(attempts[0])
+            except SessionError as error:
+                if error.fault is Fault.LOGIN and attempts[1:]:
+                    attempts = attempts[1:]
+                elif error.fault is Fault.DROPPED and pauses:
+                    time.sleep(pauses.pop())
+                else:
+                    raise
+
+    def _session(self, ssh: list[str]) -> Session:
+        if self._timeout:
+            return Session([ssh[0], f"-oConnectTimeout={self._timeout:.0f}", *ssh[1:]], self._timeout * PATIENCE)
+        return Session(ssh, _LOGIN_SECONDS)
+
+    def close(self) -> None:
+        self._agent.close()

@@ -1,0 +1,1 @@
+"""What Hetzner's VMs and its CSI driver are given."""

@@ -1,0 +1,1 @@
+"""The components at Hetzner."""
