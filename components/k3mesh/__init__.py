@@ -8,8 +8,10 @@ from k3mesh.spec import Refusal
 if TYPE_CHECKING:
     from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
     from k3mesh.resources.cluster import Cluster
+    from k3mesh.resources.cluster_base import ClusterBase
     from k3mesh.resources.credentials import Credentials
-    from k3mesh.resources.hetzner.machines import HetznerMachines, HetznerMachinesArgs
+    from k3mesh.resources.hetzner.arguments import HetznerMachinesArgs
+    from k3mesh.resources.hetzner.machines import HetznerMachines
     from k3mesh.resources.host_command import HostCommand, HostCommandArgs
     from k3mesh.resources.ingress import Ingress, IngressArgs
     from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
@@ -55,9 +57,10 @@ _MODULES = {
     "BalancerPair": "balancers",
     "BalancerPairArgs": "balancers",
     "Cluster": "cluster",
+    "ClusterBase": "cluster_base",
     "Credentials": "credentials",
-    "HetznerMachines": "hetzner",
-    "HetznerMachinesArgs": "hetzner",
+    "HetznerMachines": "hetzner.machines",
+    "HetznerMachinesArgs": "hetzner.arguments",
     "HostCommand": "host_command",
     "HostCommandArgs": "host_command",
     "Ingress": "ingress",
@@ -77,6 +80,7 @@ __all__ = [
     "BalancerPair",
     "BalancerPairArgs",
     "Cluster",
+    "ClusterBase",
     "ClusterSpec",
     "Credentials",
     "EndpointSpec",

@@ -3,7 +3,7 @@
 The control-plane hosts need kubeadm 1.31 or newer, the kubelet, containerd and curl. Afterwards, install a CNI that
 tunnels over the link `k3mesh`, such as flannel with `--iface=k3mesh`. `pulumi destroy` resets every node.
 
-It founds and joins, and no more: later edits of kubeadm's settings do not reach a node that has joined. Run
+It bootstraps and joins, and no more: later edits of kubeadm's settings do not reach a node that has joined. Run
 `kubeadm reset` on a node after a failed attempt, and before you take it out of the stack file.
 """
 
@@ -106,7 +106,7 @@ def own_settings(name: str) -> tuple[dict[str, object], dict[str, object]]:
 
 
 def kubeadm(name: str, script: pulumi.Input[str], *documents: object) -> HostCommand:
-    # One name whether it founds or joins, so that no edit deletes, and so resets, a node that stays.
+    # One name whether it bootstraps or joins, so that no edit deletes, and so resets, a node that stays.
     stdin = Output.from_input(list(documents)).apply(lambda known: "\n---\n".join(map(json.dumps, known)))
     return HostCommand(f"kubeadm-{name}", HostCommandArgs(mesh, name, script, stdin, on_delete=RESET))
 
@@ -127,7 +127,7 @@ def join(name: str, invitation: Output[str]) -> HostCommand:
 
 first, *others = sorted(control_planes, key=lambda name: (name in offline, name))
 local, registration = own_settings(first)
-founded = previous = kubeadm(
+bootstrapped = previous = kubeadm(
     first,
     Output.concat("set -- '", endpoint.host_port("api"), "'", INIT),
     document("InitConfiguration", localAPIEndpoint=local, nodeRegistration=registration),
@@ -146,4 +146,4 @@ for name in others:
 
 pulumi.export("endpoint", endpoint.host_port("api"))
 pulumi.export("meshAddresses", mesh.addresses)
-pulumi.export("kubeconfig", founded.stdout)
+pulumi.export("kubeconfig", bootstrapped.stdout)

@@ -17,6 +17,8 @@ RATE, SECONDS = 2000, 180
 SMALL_TABLE = 65536
 HOSTS = {"lb-1": "192.0.2.11", "lb-2": "192.0.2.12", "web-1": "192.0.2.21"}
 BACKEND = """\
+global
+    nbthread 1
 frontend web
     mode http
     timeout client 30s

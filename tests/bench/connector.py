@@ -10,7 +10,9 @@ from collections import Counter
 REQUEST = b"GET / HTTP/1.0\r\nHost: nobody.example.com\r\n\r\n"
 PATIENCE_SECONDS = 10
 # Past this the lab is not keeping up, and more would only use up the client's files.
-MOST_AT_ONCE = 1000
+MOST_AT_ONCE = 4000
+# In batches, which cost this client and wireguard-go far fewer wake-ups.
+BATCH_SECONDS = 0.01
 
 
 def connect(address, rate, seconds):
@@ -31,7 +33,8 @@ def connect(address, rate, seconds):
             connection.connect_ex((address, 80))
             poller.register(connection, select.EPOLLOUT)
             under_way[connection.fileno()], opened = (connection, now, bytearray()), opened + 1
-        for number, events in poller.poll(0.002):
+        time.sleep(BATCH_SECONDS)
+        for number, events in poller.poll(0, MOST_AT_ONCE):
             connection, _, answer = under_way[number]
             try:
                 if events & select.EPOLLOUT:

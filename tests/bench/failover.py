@@ -35,10 +35,10 @@ def without_power(site, *hosts):
 
 
 @contextmanager
-def doing(site, host, fault, mend="true"):
+def doing(site, host, fault, fix="true"):
     site.lab.sh(host, fault)
     yield
-    site.lab.sh(host, mend)
+    site.lab.sh(host, fix)
 
 
 @dataclass(frozen=True)

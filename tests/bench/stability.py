@@ -48,7 +48,7 @@ def counts(site):
     return {
         "changes of VRRP state": sum(int(site.out(name, changes)) for name in rig.BALANCERS),
         "backends dropped": downs("_ready"),
-        "backends passed over for a moment": downs("_prompt", "_pulse", "_thorough"),
+        "backends deprioritised for a moment": downs("_prompt", "_pulse", "_thorough"),
     }
 
 
@@ -66,5 +66,5 @@ def measure(site, figures, options):
             sent = sum(len(probes.since(name, moment)) for name in probes.targets)
         prefix = f"{condition}, {options.minutes:g} min"
         for what, count in seen.items():
-            figures.record(f"{prefix}: {what}", "", count, most=None if "passed over" in what else 0)
+            figures.record(f"{prefix}: {what}", "", count, most=None if "deprioritised" in what else 0)
         figures.record(f"{prefix}: requests sent", "", sent)

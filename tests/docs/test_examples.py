@@ -13,7 +13,7 @@ from k3mesh.cli.main import app
 from k3mesh.plan import plan_settings
 from k3mesh.spec.stack_file import cluster_settings
 from tests.bench import __main__ as bench
-from tests.docs import reference
+from tests.docs import procedure, reference
 from tests.unit.layouts import HETZNER, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -75,6 +75,10 @@ def test_the_reference_is_what_the_models_say():
     assert reference.PAGE.read_text() == reference.page(), "run: python -m tests.docs.reference"
 
 
+def test_the_table_of_phases_is_what_the_list_says():
+    assert procedure.PAGE.read_text() == procedure.page(), "run: python -m tests.docs.procedure"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_named_files_exist(page):
     text = page.read_text()
@@ -83,3 +87,5 @@ def test_links_and_named_files_exist(page):
         assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
     for path in re.findall(r"`((?:components|docs|examples|scripts|stacks|tests)/[a-zA-Z0-9_./-]*)", text):
         assert (ROOT / path).exists() or "STACK" in path, path
+    for path in re.findall(r"`((?:spec|plan|render|resources|phases|lifecycle|forecast|remote|node)/[\w./]*)", text):
+        assert (ROOT / "components/k3mesh" / path).exists(), path

@@ -13,18 +13,14 @@ import pytest
 
 import k3mesh
 from k3mesh import testing
-from k3mesh.plan import plan_settings
-from k3mesh.plan.credentials import HetznerApi, Tokens
-from k3mesh.remote.access import Keyring
 from k3mesh.spec import Problem
 from k3mesh.testing import HCLOUD_TOKEN
-from k3mesh.testing.answers import GENERATED
 from tests.docs import signatures
 from tests.docs.test_examples import blocks
 from tests.mocks.engine import SERVER, run
-from tests.unit.layouts import HETZNER, ROOT, SEGMENT, deployed
+from tests.unit.layouts import HETZNER, ROOT, SEGMENT
 
-CLUSTER, TWO_CLUSTERS, ALONE = blocks("python", [ROOT / "docs/library.md"])
+CLUSTER, TWO_CLUSTERS, PARTS, ALONE = blocks("python", [ROOT / "docs/library.md"])
 WITH_FIXTURE, WITH_FUNCTION = blocks("python", [ROOT / "docs/testing.md"])
 SECRETS = {"hcloud:token": HCLOUD_TOKEN}
 PUBLIC = {name: getattr(module, name) for module in (k3mesh, testing) for name in module.__all__}
@@ -41,6 +37,25 @@ def test_the_cluster_example():
 def test_the_example_of_two_clusters():
     made = run(lambda: exec(TWO_CLUSTERS, {}), {"blue:cluster": SEGMENT, "green:cluster": HETZNER}, secrets=SECRETS)
     assert made.outputs == {"blue": "https://192.0.2.100:6443", "green": "https://203.0.113.200:6443"}
+
+
+def test_the_components_one_by_one_make_what_a_cluster_does():
+    spec = HETZNER | {"rancher": "rancher.example.com"}
+    made = run(lambda: exec(PARTS, {}), {"k3mesh:cluster": spec}, secrets=SECRETS)
+    whole = run(lambda: k3mesh.Cluster("prod", spec, credentials=k3mesh.Credentials(hcloud_token=HCLOUD_TOKEN)))
+    assert {one.urn for one in made.resources if not one.name.startswith("motd")} == {
+        one.urn for one in whole.resources
+    }
+    assert "motd-script" in made.waits_for(made.resource("prod-servers-found"))
+
+
+def test_a_host_command_runs_on_a_clusters_node_once_the_mesh_is_up():
+    def program():
+        k3mesh.HostCommand("kernel", k3mesh.HostCommandArgs(k3mesh.Cluster("prod", SEGMENT).mesh, "agent-1", "uname"))
+
+    script = (made := run(program)).resource("kernel-script")
+    assert list(script.job["access"]["logins"]) == ["agent-1"]
+    assert "prod-mesh-connect" in made.waits_for(script)
 
 
 def test_the_standalone_example():
@@ -61,17 +76,14 @@ def test_the_example_tests_pass(example, request):
 class Given:
     """What the docstrings' examples take for granted, each made on first use."""
 
-    token, spec, api = HCLOUD_TOKEN, HETZNER, HetznerApi(token=HCLOUD_TOKEN)
-    keyring = Keyring(owner="owner", seed=GENERATED["seed"], vm_key=GENERATED["vm_key"])
-    tokens = Tokens(server_password="server", agent_password="agent")
+    token, spec = HCLOUD_TOKEN, HETZNER
 
     def __init__(self, standalone):
         self._standalone = standalone
-        self.api_sources = lambda vms: vms.apply(lambda _: self.plan.api_sources)
 
     @cached_property
-    def plan(self):
-        return deployed(HETZNER | {"rancher": "rancher.example.com"})
+    def base(self):
+        return k3mesh.ClusterBase("given", HETZNER, credentials=k3mesh.Credentials(hcloud_token=HCLOUD_TOKEN))
 
     @cached_property
     def vm(self):
@@ -79,28 +91,22 @@ class Given:
 
     @cached_property
     def mesh(self):
-        args = k3mesh.MeshArgs(hosts={"cp-1": "192.0.2.21"})
-        return k3mesh.Mesh("given", args if self._standalone else k3mesh.MeshArgs(self.plan.mesh, self.keyring))
+        if self._standalone:
+            return k3mesh.Mesh("given-mesh", k3mesh.MeshArgs(hosts={"cp-1": "192.0.2.21"}))
+        machines = k3mesh.HetznerMachines("given-vms", self.base.machines_args())
+        return k3mesh.Mesh("given-mesh", self.base.mesh_args(machines))
 
     @cached_property
     def pair(self):
-        return k3mesh.BalancerPair("given-pair", k3mesh.BalancerPairArgs(self.mesh, self.plan.balancers, self.api))
+        return k3mesh.BalancerPair("given-pair", self.base.balancer_args(self.mesh))
 
     @cached_property
     def servers(self):
-        return k3mesh.K3sServers("given-k3s", k3mesh.K3sServersArgs(self.mesh, self.pair, self.plan.k3s, self.tokens))
-
-    @cached_property
-    def addons(self):
-        return self.cluster.ingress._args.addons
-
-    @cached_property
-    def job(self):
-        return self.cluster.ingress._args.job
+        return k3mesh.K3sServers("given-k3s", self.base.server_args(self.mesh, self.pair))
 
     @cached_property
     def cluster(self):
-        return k3mesh.Cluster("prod", plan_settings(SEGMENT).spec)
+        return k3mesh.Cluster("prod", SEGMENT | {"rancher": "rancher.example.com"})
 
 
 class Names(dict):
@@ -142,7 +148,14 @@ def test_the_constructors_that_type_checkers_see_are_what_the_models_say():
 
 def test_a_users_program_passes_strict_mypy_and_their_mistakes_do_not(tmp_path):
     mistakes = "from k3mesh import Clutser, Host\nHost(address='a', usr='b')\nHost(address='a', nat='b')\n"
-    programs = {"cluster": CLUSTER, "two": TWO_CLUSTERS, "alone": ALONE, "tests": WITH_FUNCTION, "mistakes": mistakes}
+    programs = {
+        "cluster": CLUSTER,
+        "two": TWO_CLUSTERS,
+        "alone": ALONE,
+        "parts": PARTS,
+        "tests": WITH_FUNCTION,
+        "mistakes": mistakes,
+    }
     for name, program in programs.items():
         (tmp_path / f"{name}.py").write_text(program)
     # Reading these two SDKs would take most of the time.

@@ -201,3 +201,16 @@ def test_hosts_behind_two_nats_are_relayed_by_a_balancer():
 def test_what_cannot_work_is_refused_by_key_path(base, changes, words):
     with pytest.raises(pulumi.RunError, match=words):
         up(edited(base, changes))
+
+
+def test_no_script_gets_its_last_output_back_in_a_variable_and_none_runs_on_an_offline_host(balanced):
+    script = balanced.phases["script"].inputs
+    assert (script["addPreviousOutputInEnv"], script["create"]) == (False, "script")
+    resting = up(BALANCED | {"offline": ["db-1"]})
+    assert "create" not in resting.phases["script"].inputs
+    assert "db-1 is offline. The script runs once it is back." in resting.warnings
+
+
+def test_a_stack_that_a_newer_k3mesh_deployed_is_refused():
+    with pytest.raises(pulumi.RunError, match="in format 2"):
+        up(PLAIN, outputs={"net-secrets": {"format": 2}})

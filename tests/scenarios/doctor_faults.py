@@ -20,11 +20,11 @@ KUBE_SYSTEM = "k3s kubectl -n kube-system"
 @dataclass(frozen=True)
 class Fault:
     inject: Callable
-    mend: Callable
+    fix: Callable
     findings: dict
     """Each code's hosts."""
     words: str = ""
-    """What a cause or cure must say."""
+    """What a cause or fix must say."""
 
 
 def on(hosts, script):
@@ -225,6 +225,6 @@ def diagnose(site, fault):
     try:
         report = await_findings(site, list(fault.findings.items()))
     finally:
-        fault.mend(site)
+        fault.fix(site)
     assert fault.words in "".join(finding["cause"] + finding["cure"] for finding in report["findings"])
     await_findings(site, [])

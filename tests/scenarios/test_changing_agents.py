@@ -104,7 +104,7 @@ def test_renaming_a_host_or_changing_a_fixed_range_is_refused_and_touches_nothin
     site.lab.edit_stack(lambda cluster: cluster.update(network={"podCidr": "10.50.0.0/16"}))
     said = site.failing_up()
     assert "renamed: this machine is already the node new-1" in said
-    assert "server-1: network.podCidr is fixed at founding, when it was 10.42.0.0/16" in said
+    assert "server-1: network.podCidr is fixed at bootstrap, when it was 10.42.0.0/16" in said
     site.lab.edit_config(lambda config: config.update({"k3mesh:cluster": original}))
     assert site.process_starts(*CORE, "new-1") == before
     site.assert_no_changes()

@@ -15,7 +15,7 @@ def vm_ids(hetzner):
     return {name.removeprefix("prod-"): vm["id"] for name, vm in hetzner.state()["servers"].items()}
 
 
-def test_a_vm_that_was_created_but_not_recorded_is_named_with_the_cure(site, hetzner):
+def test_a_vm_that_was_created_but_not_recorded_is_named_with_the_fix(site, hetzner):
     site.set(endpoint={"ipv6": True})
     hetzner.set_action_delay(30)
     site.interrupted_up(["vm-server-1", "creating"], then=lambda: until(lambda: vm_ids(hetzner), 60, "a VM"))
@@ -72,7 +72,7 @@ def test_the_first_server_deleted_out_of_band_rejoins_after_a_refresh(site, hetz
         site.reconcile()
         assert "add --refresh to pulumi up (and to pulumi destroy)" in site.failing_up()
         said = site.up("--refresh")
-    assert "founding" not in said
+    assert "bootstrapping" not in said
     assert site.etcd_members("server-1") == SERVERS
 
 

@@ -76,13 +76,13 @@ def test_with_a_server_down_a_change_that_would_cost_quorum_is_refused(site):
         assert "Restarting server-2 would cost etcd its quorum: of 3 servers, server-1" in site.failing_up()
         assert site.process_starts("server-2", "server-3") == before
 
-        # The founder comes back blank, and must join instead of founding.
+        # The first comes back blank, and must join instead of bootstrapping.
         site.lab.wipe("server-1")
         with site.edit() as cluster:
             del cluster["offline"], cluster["k3s"]
             cluster["pools"]["server"]["hosts"]["server-1"]["generation"] = 1
         said = site.up()
-    assert "founding" not in said
+    assert "bootstrapping" not in said
     assert site.etcd_members("server-1") == site.ready_nodes() == {"server-1", "server-2", "server-3"}
 
 

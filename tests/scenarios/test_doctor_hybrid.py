@@ -12,8 +12,8 @@ STACK = "hybrid"
 
 
 def lasting_notes(report):
-    """The lab's own load can have a backend passed over for a moment."""
-    return [note for note in report["notes"] if not note.startswith("Passed over")]
+    """The lab's own load can have a backend deprioritised for a moment."""
+    return [note for note in report["notes"] if not note.startswith("Deprioritised")]
 
 
 def test_doctor_finds_nothing_and_check_skips_the_vms(site, hetzner):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pytest
 
@@ -74,9 +75,9 @@ def test_preflight_reports_every_host_at_once_and_changes_none(site):
     said = site.failing_up()
 
     assert "lb-1: the host key at 192.0.2.11 is not the expected one" in said
-    for host, (_, verdict, mend) in FAULTS.items():
+    for host, (_, verdict, fix) in FAULTS.items():
         assert f"{host}: {verdict}" in said
-        site.lab.sh(host, mend)
+        site.lab.sh(host, fix)
     for host in HOSTS:
         site.lab.sh(host, "test ! -e /var/lib/k3mesh && test ! -e /usr/bin/wg")
     site.lab.use_stack("lab")
@@ -92,20 +93,27 @@ def test_check_names_what_would_stop_k3s_later(site):
     assert "the same host name as server-1" in " ".join(said.split())
 
 
-def test_up_waits_for_a_package_lock_and_resumes_after_it_is_killed_while_founding(site):
+def test_up_waits_for_a_package_lock_and_resumes_after_it_is_killed_while_bootstrapping(site):
     site.lab.sh("agent-1", HOLD_APT_LOCK)
     site.lab.sh("server-2", "apt-get update -qq && apt-get install -yqq nftables && nft add table inet owners")
     site.interrupted_up(["lb-1: installed"], then=lambda: site.lab.sh("agent-1", "! command -v wg"))
     site.lab.sh("agent-1", "systemctl stop locker")
 
     has_data = "test -d /var/lib/rancher/k3s/server/db/etcd/member/wal"
-    site.interrupted_up(["founding"], then=lambda: until(lambda: site.lab.sh("server-1", has_data), 60, "etcd's data"))
+    site.interrupted_up(
+        ["bootstrapping"], then=lambda: until(lambda: site.lab.sh("server-1", has_data), 60, "etcd's data")
+    )
     authority = site.out("server-1", "cat /var/lib/rancher/k3s/server/tls/server-ca.crt")
 
     said = lab_script(site, "up")
 
     site.remember(said)
     assert "Things to try" in said
+    shown = re.findall(
+        r"^(k3mesh-\S+) creating \S+ ([A-Z][a-z].*)", (CHECKOUT / "docs/walkthrough.md").read_text(), re.M
+    )
+    assert len(shown) == 14
+    assert [line for line in shown if not re.search(" .* ".join(line), site.transcript.read_text())] == []
     assert lab_script(site, "run", "kubectl", "get", "nodes").count(" Ready ") == 5
     assert site.etcd_members("server-3") == set(SERVERS)
     assert site.lab.run("curl", "-sk", f"https://{VIP}:6443/cacerts").stdout.strip() == authority
@@ -172,7 +180,7 @@ def test_silent_sessions_outlive_a_reload_and_metrics_are_served_on_the_mesh(sit
     assert not site.is_open(None, VIP, 10405)
 
 
-def test_doctor_names_a_fault_and_nothing_once_it_is_mended(site):
+def test_doctor_names_a_fault_and_nothing_once_it_is_fixed(site):
     doctor_faults.diagnose(site, doctor_faults.FAULTS["a stopped HAProxy"])
 
 
@@ -182,7 +190,7 @@ def test_up_and_doctor_fail_when_pods_cannot_reach_a_node(site):
     doctor_faults.await_findings(site, list(fault.findings.items()))
     site.set(drainTimeout=200)
     assert "packets of 1370 bytes do not pass between agent-2 and agent-1, server-1" in site.failing_up()
-    fault.mend(site)
+    fault.fix(site)
     assert "DNS: answers every node" in site.up()
 
 
@@ -351,7 +359,7 @@ def test_a_virtual_mac_carries_the_vip_through_a_router_that_ignores_gratuitous_
     assert not fail_over()
     with site.edit() as cluster:
         cluster["endpoint"]["virtualMac"] = "true"
-    # This run starts with the API out of reach, and has Kubernetes objects to change once it has mended that.
+    # This run starts with the API out of reach, and has Kubernetes objects to change once it has fixed that.
     site.reconcile()
     site.up()
     for balancer in set(BALANCERS) - {site.holder(vip, *BALANCERS)}:

@@ -100,7 +100,7 @@ def test_a_node_is_swapped_and_traefik_rolled_with_no_request_lost_and_no_app_re
     site.assert_no_changes()
 
 
-def test_an_ingress_on_other_ports_than_the_balancers_forward_to_fails_up_with_the_cure(site):
+def test_an_ingress_on_other_ports_than_the_balancers_forward_to_fails_up_with_the_fix(site):
     """The report in which Rancher was installed and nothing answered on 80 or 443."""
     site.apply(*web.own_controller("server-1"))
     site.set(ingress="own", forward=None)

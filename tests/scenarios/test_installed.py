@@ -139,7 +139,7 @@ def test_it_foresees_a_removal_that_restarts_nothing(site, from_wheel):
 def test_it_foresees_a_refusal(site, from_wheel):
     from_wheel.edit("    pools:\n", "    network: {podCidr: 10.50.0.0/16}\n    pools:\n")
     assert [problem["path"] for problem in from_wheel.forecast(site, status=2)["problems"]] == ["network.podCidr"]
-    assert "network.podCidr is fixed at founding" in from_wheel.up(site, succeeds=False)
+    assert "network.podCidr is fixed at bootstrap" in from_wheel.up(site, succeeds=False)
 
 
 def test_a_git_url_builds_a_cluster_at_hetzner(site, from_git):

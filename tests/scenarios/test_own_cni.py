@@ -57,4 +57,4 @@ def test_with_a_cni_the_ingress_answers_though_it_was_set_up_over_ssh(site):
 
 def test_the_cni_cannot_be_changed(site):
     site.set(cni="flannel")
-    assert "server-1: cni is fixed at founding, when it was none" in site.failing_up()
+    assert "server-1: cni is fixed at bootstrap, when it was none" in site.failing_up()

@@ -85,5 +85,5 @@ def test_up_fails_when_a_node_gets_no_answer_from_dns(site):
     doctor_faults.await_findings(site, list(fault.findings.items()))
     site.set(drainTimeout=200)
     assert "does not resolve at 10.43.0.10 from agent-1 (" in site.failing_up()
-    fault.mend(site)
+    fault.fix(site)
     site.up()

@@ -142,15 +142,17 @@ def test_restore_recovers_lost_quorum_from_one_survivor(site):
     assert "server-3: its old data is in /var/lib/rancher/k3s/server/db-before-" in said
     assert site.get("configmap", "before-the-loss")
     assert site.identity() == identity
-    assert site.ready_nodes() == set(NODES) - {"server-1"}
+    # server-2's new generation is an edit, which a restore does not apply.
+    assert site.ready_nodes() == set(NODES) - {"server-1", "server-2"}
     site.up()
+    assert site.ready_nodes() == set(NODES) - {"server-1"}
 
     site.lab.boot("server-1")
     site.set(offline=None)
     assert "server-1 was given up as lost in a restore" in site.failing_up()
 
 
-def test_with_all_servers_gone_up_founds_nothing_and_a_snapshot_brings_the_cluster_back(site):
+def test_with_all_servers_gone_up_bootstraps_nothing_and_a_snapshot_brings_the_cluster_back(site):
     identity = site.identity()
     site.kubectl("create", "secret", "generic", "kept", "--from-literal=word=swordfish")
     # The lab has no bucket.
@@ -162,7 +164,7 @@ def test_with_all_servers_gone_up_founds_nothing_and_a_snapshot_brings_the_clust
 
     regenerate(site, *SERVERS)
     said = site.failing_up()
-    assert "k3mesh never founds a second cluster" in said
+    assert "k3mesh never bootstraps a second cluster" in said
     assert "k3mesh restore" in said
     for server in SERVERS:
         site.lab.sh(server, "test ! -e /var/lib/rancher/k3s/server")

@@ -130,7 +130,7 @@ class Host:
             "certificates": [CERTIFICATE] if self.world.shows_certificates else [],
             "has_data": bool(self.data),
             "tombstone": self.tombstone,
-            "founding": self._joins_with("cluster-init"),
+            "bootstrapping": self._joins_with("cluster-init"),
             "authority": AUTHORITY if self.data else None,
             "ready": ready,
             "members": members if ready else None,
@@ -199,8 +199,8 @@ class Host:
     def reset_finish(self):
         self.reset["unfinished"] = False
 
-    def reset_condemn(self, condemned):
-        self.tombstone = condemned
+    def reset_set_tombstone(self, present):
+        self.tombstone = present
 
     def api_request(self, method, path, body=None, seconds=0):
         return self.data.request(method, path, body) if self.ready else (0, "Connection refused")

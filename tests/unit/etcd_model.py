@@ -34,7 +34,7 @@ class World:
         """Planned and departing ones."""
         self.voters = []
         self.learner = None
-        self.founded = False
+        self.bootstrapped = False
         """Whether the found phase has ever ended well."""
 
     def up(self):
@@ -52,7 +52,7 @@ class World:
                 active=server.running,
                 has_data=server.has_data,
                 tombstone=server.tombstone,
-                founding=server.cluster_init,
+                bootstrapping=server.cluster_init,
                 stale=server.stale,
                 unconfirmed=server.unconfirmed,
                 authority="CA" if server.has_data else None,
@@ -67,8 +67,8 @@ class World:
     def start(self, name):
         server = self.servers[name]
         if server.cluster_init and not server.has_data:
-            assert not self.founded, f"{name} founded a second cluster"
-            assert not any(other.has_data for other in self.servers.values()), f"{name} founded a second cluster"
+            assert not self.bootstrapped, f"{name} bootstrapped a second cluster"
+            assert not any(other.has_data for other in self.servers.values()), f"{name} bootstrapped a second cluster"
             self.voters, server.has_data = [name], True
         server.running = server.has_data and name in self.voters
 

@@ -70,7 +70,7 @@ class World:
         self.holder = next(name for name in job.balancers.balancers if name in job.access.logins)
         self.hosts = {name: self._host(name, self._services(name)) for name in job.access.logins}
         self.silent, self.from_here = {}, None
-        self.history = {"founded": NOW - timedelta(days=30), "kubeconfig_expires": NOW + timedelta(days=300)}
+        self.history = {"bootstrapped": NOW - timedelta(days=30), "kubeconfig_expires": NOW + timedelta(days=300)}
         floating_ips = getattr(job.balancers.failover, "floating_ips", None)
         routed_to = dict.fromkeys(floating_ips or (), job.mesh.members[self.holder].login.identity)
         self.hetzner = {"routed_to": routed_to} if floating_ips else None

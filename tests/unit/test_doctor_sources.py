@@ -38,9 +38,9 @@ def test_hetzners_own_answer_is_held_against_the_election(monkeypatch):
             report = world.report()
             return [f"{finding['code']}: {finding['cause']}" for finding in report["findings"]] + report["notes"]
 
-        assert said() == [f"hetzner-disagrees: lb-1 is the elected holder, but Hetzner routes {ip.ip} to nobody."]
+        assert said() == [f"hetzner-disagrees: lb-1 is the active balancer, but Hetzner routes {ip.ip} to nobody."]
         finish(ip.assign(servers["lb-2"]))
-        assert said() == [f"hetzner-disagrees: lb-1 is the elected holder, but Hetzner routes {ip.ip} to lb-2."]
+        assert said() == [f"hetzner-disagrees: lb-1 is the active balancer, but Hetzner routes {ip.ip} to lb-2."]
         finish(ip.assign(servers["lb-1"]))
         assert said() == []
         assert world.report()["address"]["hetzner"] == {ip.ip: "lb-1"}

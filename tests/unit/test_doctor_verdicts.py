@@ -387,7 +387,7 @@ def an_old_cluster_without_snapshots(world):
 @finds()
 def a_young_cluster_without_snapshots(world):
     world.set(SERVERS, snapshots=[])
-    world.history["founded"] = NOW - timedelta(hours=3)
+    world.history["bootstrapped"] = NOW - timedelta(hours=3)
 
 
 @finds()
@@ -446,12 +446,12 @@ def test_a_healthy_cluster_has_no_finding_and_no_note(layout, capsys):
     assert capsys.readouterr() == ("", "")
 
 
-def test_a_backend_that_is_passed_over_is_a_note():
+def test_a_backend_that_is_deprioritised_is_a_note():
     world = World(SEGMENT)
     world.hosts["lb-1"]["balancer"]["backends"] |= {"api_pulse": {"server-2": False}, "http_prompt": {"agent-1": False}}
     report = world.report()
     assert report["findings"] == []
-    assert report["notes"][0].startswith("Passed over by a balancer, as slow or restarting: agent-1, server-2.")
+    assert report["notes"][0].startswith("Deprioritised by a balancer, as slow or restarting: agent-1, server-2.")
 
 
 def test_an_offline_host_and_an_operator_without_a_route_are_notes():

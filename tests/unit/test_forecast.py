@@ -129,7 +129,7 @@ def test_restarting_the_only_server_pauses_the_api(capsys):
     )
 
 
-def test_a_first_up_creates_and_founds():
+def test_a_first_up_creates_and_bootstraps():
     _, found = against_export(plan_settings(HETZNER), '{"deployment": {}}', None)
     assert told(found, reloads=True) == [
         "create floating IP",
@@ -170,7 +170,7 @@ def test_a_floating_ipv6_goes_into_every_certificate():
 
 PROTECTED = edited(HETZNER, {"hetzner.deleteProtection": True})
 REFUSALS = {
-    "is fixed at founding": (SEGMENT, {"network.serviceCidr": "10.50.0.0/16"}, "network.serviceCidr"),
+    "is fixed at bootstrap": (SEGMENT, {"network.serviceCidr": "10.50.0.0/16"}, "network.serviceCidr"),
     "when it was 10.44.0.0/16": (SEGMENT, {"network.meshCidr": "10.50.0.0/16"}, "network.meshCidr"),
     "skip a minor version": (SEGMENT, {"version": "v1.38.0+k3s1"}, "version"),
     "is a downgrade": (SEGMENT, {"version": "v1.35.0+k3s1"}, "version"),

@@ -203,7 +203,7 @@ def test_dns_and_the_way_into_the_cluster(changes, replicas, over_ssh):
     assert (addons.dns_replicas, addons.over_ssh) == (replicas, over_ssh)
 
 
-def test_your_own_cni_is_fixed_at_founding_and_passes_the_firewall():
+def test_your_own_cni_is_fixed_at_bootstrapping_and_passes_the_firewall():
     plan = planned({"cni": "none"})
     flags = plan.k3s.nodes["server-1"].flags
     assert (flags["flannel-backend"], flags["disable-network-policy"], plan.mesh.fixed["cni"]) == ("none", True, "none")

@@ -11,7 +11,7 @@ from k3mesh.lifecycle.balancers.status import Status
 from k3mesh.node import system
 from k3mesh.node.k3s import api
 from k3mesh.node.network import web
-from k3mesh.phases.jobs import ClusterJob, HandoverJob
+from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob
 from k3mesh.plan import plan_settings
 from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.roster import Entry, Roster
@@ -38,7 +38,7 @@ def hand_over(*servers, chosen=False):
     servers = servers or ("server-1", "server-2", "server-3")
     access = ACCESS.narrowed(servers)
     return ingress_takeover.run(
-        HandoverJob(
+        IngressTakeoverJob(
             access=access,
             servers=servers,
             traefik_ports=(80, 443),

@@ -32,7 +32,7 @@ def admin_of(authority, signer, server="https://192.0.2.100:6443", name="prod"):
 
 AUTHORITY = certificate()
 OURS, RENEWED = admin_of(AUTHORITY, b"ours"), admin_of(AUTHORITY, b"ours", "https://192.0.2.101:6443")
-# Founded in the same second, so even its CAs have the same names.
+# Bootstrapped in the same second, so even its CAs have the same names.
 NAMESAKE = admin_of(certificate(), b"theirs", "https://192.0.2.200:6443")
 HAND_WRITTEN = """\
 # My clusters

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from k3mesh.cli.main import app
 from k3mesh.cli.stack_state import stored_clusters
 from k3mesh.phases.jobs import PreflightJob
-from k3mesh.phases.outcomes import Admin, Enrolment, Outcome
+from k3mesh.phases.outcomes import Admin, KnownHosts, Outcome
 from k3mesh.remote.keys import new_key
 from k3mesh.remote.report import Failure
 from tests.unit.layouts import HETZNER, SEGMENT, edited
@@ -35,7 +35,7 @@ def cluster_in_state(written=SEGMENT, phases=("secrets", "preflight", "connect",
     stored = {
         "preflight": (
             PreflightJob(keyring=keyring, mesh=job.mesh),
-            Enrolment(pins=dict.fromkeys(job.mesh.members, ("0", PIN))),
+            KnownHosts(pins=dict.fromkeys(job.mesh.members, ("0", PIN))),
         ),
         "credentials": (job, Admin(kubeconfig=OURS, expires=NOW)),
     }

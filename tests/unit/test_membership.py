@@ -13,7 +13,7 @@ STOPPED = {"has_data": True, "authority": "CA"}
 HUNG = STOPPED | {"active": True}
 READY = HUNG | {"ready": True}
 STALE = READY | {"stale": True}
-TOLD = {"founding": True}
+TOLD = {"bootstrapping": True}
 BLANK, SILENT = {}, None
 
 
@@ -49,8 +49,8 @@ REFUSED_STEPS = {
     "restart of a hung one": (survey(READY, HUNG), "Restarting s2 would cost"),
     "eviction": (survey(READY, BLANK, HUNG), "Removing s2 would cost"),
     "join with one down": (survey(READY, READY, SILENT, BLANK, voters=3), "s4 cannot join while s3 is down"),
-    "stalled learner": (survey(READY, BLANK, SILENT, voters=1, learners=["s3"]), "while s3 is half-way in"),
-    "total loss": (survey(BLANK, BLANK), "never founds a second cluster. Restore.*k3mesh restore"),
+    "stalled learner": (survey(READY, BLANK, SILENT, voters=1, learners=["s3"]), "while s3 is an etcd learner"),
+    "total loss": (survey(BLANK, BLANK), "never bootstraps a second cluster. Restore.*k3mesh restore"),
     "possible loss": (survey(BLANK, SILENT), "Unless s2 can be brought back"),
 }
 
@@ -67,7 +67,7 @@ def test_an_unsafe_step_is_refused(seen, words):
 
 
 @pytest.mark.parametrize(
-    ("seen", "founder"),
+    ("seen", "first"),
     [
         (survey(BLANK, BLANK), ("s1", True)),
         (survey(BLANK, TOLD), ("s2", True)),
@@ -75,8 +75,8 @@ def test_an_unsafe_step_is_refused(seen, words):
         (survey(READY, STOPPED, READY, departing=["s1"]), ("s3", False)),
     ],
 )
-def test_founder(seen, founder):
-    assert membership.founder(seen) == founder
+def test_founder(seen, first):
+    assert membership.bootstrap_server(seen) == first
 
 
 @pytest.mark.parametrize(
@@ -84,13 +84,13 @@ def test_founder(seen, founder):
     [
         (survey(BLANK, SILENT), "s2 might already hold this cluster"),
         (survey(BLANK, SILENT, departing=["s2"]), "s2 might already hold this cluster"),
-        (survey(BLANK, TOLD, departing=["s2"]), "s2 was told to found"),
+        (survey(BLANK, TOLD, departing=["s2"]), "s2 was told to bootstrap"),
         (survey(STOPPED, STOPPED | {"authority": "other"}), "different clusters"),
     ],
 )
-def test_a_doubtful_founding_is_refused(seen, words):
+def test_a_doubtful_bootstrapping_is_refused(seen, words):
     with pytest.raises(Failure, match=words):
-        membership.founder(seen)
+        membership.bootstrap_server(seen)
 
 
 def test_only_a_removal_that_leaves_a_quorum_is_allowed():

@@ -64,7 +64,7 @@ class History:
 
     def found(self):
         world = self.world
-        name, is_new = membership.founder(world.survey())
+        name, is_new = membership.bootstrap_server(world.survey())
         if is_new or (world.servers[name].cluster_init and name in world.planned):
             world.servers[name].cluster_init = True
             self.interruption(0.6)
@@ -72,7 +72,7 @@ class History:
             self.interruption(0.3)
         world.servers[name].cluster_init &= name not in world.planned
         self.interruption(0.2)
-        world.founded = True
+        world.bootstrapped = True
 
     def converge(self):
         taken = []
@@ -87,7 +87,7 @@ class History:
         world = self.world
         match action:
             case Action.REVIVE:
-                for holder in world.survey().holders:
+                for holder in world.survey().with_data:
                     world.start(holder)
                 if not world.survey().ready:
                     raise Failure("no quorum")
@@ -117,7 +117,7 @@ class History:
 
     def up(self):
         world = self.world
-        if not world.founded:
+        if not world.bootstrapped:
             self.found()
         self.converge()
         self.retire()
@@ -128,7 +128,7 @@ class History:
         assert membership.next_step(world.survey()) is None
 
 
-def test_no_history_founds_twice_or_loses_the_quorum():
+def test_no_history_bootstraps_twice_or_loses_the_quorum():
     tally = Counter()
     for seed in range(900):
         history = History(seed, tally)
@@ -140,7 +140,9 @@ def test_no_history_founds_twice_or_loses_the_quorum():
                 with contextlib.suppress(Failure, Interrupted):
                     history.up()
             # With every host back and most members' data intact, nothing may be refused.
-            if world.founded and 2 * sum(world.servers[name].has_data for name in world.voters) > len(world.voters):
+            if world.bootstrapped and 2 * sum(world.servers[name].has_data for name in world.voters) > len(
+                world.voters
+            ):
                 history.calm = True
                 for name, server in world.servers.items():
                     server.powered, server.hung = True, False

@@ -91,7 +91,7 @@ def test_no_ssh_inherits_the_last_output(monkeypatch):
 @pytest.mark.parametrize(("count", "whole"), [(5, True), (500, False)])
 def test_rsa_pins_fit_in_an_environment_variable(count, whole):
     key = f"ssh-rsa {base64.b64encode(bytes(535)).decode()}"
-    memory = preflight.Enrolment(pins={f"a-long-name-for-agent-{n}": ("0", key) for n in range(count)}).fitted()
+    memory = preflight.KnownHosts(pins={f"a-long-name-for-agent-{n}": ("0", key) for n in range(count)}).fitted()
     subprocess.run(["true"], env=os.environ | {"PULUMI_COMMAND_STDOUT": memory.to_json()}, check=True)
     assert {pin for _, pin in memory.pins.values()} == {key if whole else short_pin(key)}
 

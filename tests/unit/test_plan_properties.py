@@ -159,11 +159,11 @@ def test_following_the_cures_ends_every_collision():
         pools = {f"pools.p{dice.randrange(999)}": vms("agent", dice.randint(1, 6)) for _ in range(6)}
         pools["pools.own"] = hosts("agent", **{f"h{dice.randrange(999)}x": f"192.0.2.{n}" for n in range(40, 64)})
         written = edited(SEGMENT, pools | {"network.meshCidr": "10.44.0.0/25"})
-        cures = {}
+        fixes = {}
         for path, text in problems_of(written).items():
-            key, cures[path] = re.search(r"Set (meshAddress|meshBlock): (\S+) here", text).groups()
+            key, fixes[path] = re.search(r"Set (meshAddress|meshBlock): (\S+) here", text).groups()
             cured[key] += 1
-        addresses = addresses_of(edited(written, cures))
+        addresses = addresses_of(edited(written, fixes))
         assert len(set(addresses.values())) == len(addresses)
     assert min(cured["meshAddress"], cured["meshBlock"]) > 10
 

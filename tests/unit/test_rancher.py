@@ -42,7 +42,7 @@ def test_rancher_can_be_switched_off(written):
 
 
 @pytest.mark.parametrize(
-    ("changes", "path", "cure"),
+    ("changes", "path", "fix"),
     [
         ({"rancher": True}, "rancher", "needs a hostname"),
         ({"rancher": "203.0.113.5"}, "rancher.hostname", "not a DNS name"),
@@ -65,10 +65,10 @@ def test_rancher_can_be_switched_off(written):
         ({"adminCidrs": "198.51.100.7", "applyOverSsh": True}, "rancher", "applyOverSsh: false"),
     ],
 )
-def test_a_mistake_is_refused_alone_with_its_cure(changes, path, cure):
+def test_a_mistake_is_refused_alone_with_its_fix(changes, path, fix):
     problems = problems_of(edited(RANCHER, changes))
     assert list(problems) == [path]
-    assert cure in problems[path]
+    assert fix in problems[path]
 
 
 def test_a_k3s_that_rancher_no_longer_supports_is_a_warning_with_a_release_that_does():
@@ -175,12 +175,12 @@ def test_the_controller_bears_taints_only_if_it_must_and_there_is_one_default_cl
 
 
 @pytest.mark.parametrize(
-    ("written", "cure"),
+    ("written", "fix"),
     [
         (SEGMENT | {"hetznerVolumes": True}, "needs a server or agent at Hetzner"),
         (edited(VOLUMES, TAINTED | {"pools.far": REMOVED}), "tolerates no taints"),
         (edited(VOLUMES, {"k3s.disable-helm-controller": True}), "Helm controller"),
     ],
 )
-def test_volumes_that_cannot_work_are_refused(written, cure):
-    assert cure in problems_of(written)["hetznerVolumes"]
+def test_volumes_that_cannot_work_are_refused(written, fix):
+    assert fix in problems_of(written)["hetznerVolumes"]

@@ -1,4 +1,4 @@
-"""Each mistake is refused at its key path with its cure, and nothing else is blamed."""
+"""Each mistake is refused at its key path with its fix, and nothing else is blamed."""
 
 import pytest
 

@@ -49,13 +49,13 @@ def test_a_server_is_set_aside_for_as_long_as_it_restarts():
     events = []
 
     @contextmanager
-    def aside(_, name):
+    def deprioritised(_, name):
         events.append(f"{name} aside")
         yield
         events.append(f"{name} back")
 
     installer = SimpleNamespace(roll=lambda name, _: events.append(f"{name} restarts"))
-    control_plane = SimpleNamespace(installer=installer, aside=aside, kube=lambda *_, avoiding: None)
+    control_plane = SimpleNamespace(installer=installer, deprioritised=deprioritised, kube=lambda *_, avoiding: None)
     servers._take(control_plane, None, Step(Action.UPDATE, "one"))
     assert events == ["one aside", "one restarts", "one back"]
 

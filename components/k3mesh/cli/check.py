@@ -12,7 +12,7 @@ from k3mesh.cli.deployed import AsJson, Component, Stack, explaining
 from k3mesh.cli.refusals import reporting_refusals
 
 if TYPE_CHECKING:
-    from k3mesh.phases.outcomes import Enrolment
+    from k3mesh.phases.outcomes import KnownHosts
     from k3mesh.remote.access import Keyring
 
 HOST_PROBLEMS = 1
@@ -54,16 +54,17 @@ def check(
 
 def _from_the_stack(
     stack: str | None, cluster: str | None, planned: str, text: bytes
-) -> tuple["Keyring", "Enrolment", list[str]]:
+) -> tuple["Keyring", "KnownHosts", list[str]]:
     """The keys and pins that the next `pulumi up` would use, as far as there is a stack to ask."""
-    from k3mesh.cli.stack_state import ask_pulumi, clusters_in, stored_clusters, the_one
+    from k3mesh.cli.pulumi_cli import ask_pulumi
+    from k3mesh.cli.stack_state import clusters_in, stored_clusters, the_one
     from k3mesh.phases.jobs import PreflightJob
-    from k3mesh.phases.outcomes import Enrolment
+    from k3mesh.phases.outcomes import KnownHosts
     from k3mesh.remote.access import Keyring
     from k3mesh.remote.keys import public_key
     from k3mesh.remote.report import Failure
 
-    keyring, memory, notes = Keyring(owner="", seed="", vm_key=""), Enrolment(), []
+    keyring, memory, notes = Keyring(owner="", seed="", vm_key=""), KnownHosts(), []
     # First without its secrets, so that nobody is asked to log in or for a passphrase that is not needed.
     export = ask_pulumi(stack, "stack", "export", quietly=True)
     deployed = export and any("preflight" in found.phases for found in clusters_in(export))
@@ -75,7 +76,7 @@ def _from_the_stack(
     if clusters:
         found = the_one(clusters, None)
         job = found.job("preflight", PreflightJob)
-        keyring, memory = job.keyring if job else keyring, found.outcome("preflight", Enrolment) or memory
+        keyring, memory = job.keyring if job else keyring, found.outcome("preflight", KnownHosts) or memory
     else:
         notes.append("No deployed stack was found for this file, so its hosts are judged as for a first pulumi up.")
     if setting := re.search(rb"^ +((?:[\w-]+:)?sshPrivateKey):", text, re.MULTILINE):

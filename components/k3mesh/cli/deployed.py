@@ -26,15 +26,16 @@ _NO_SSH = "There is no ssh on this machine's PATH. Install the OpenSSH client."
 @contextmanager
 def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
     """Ends the command with a message and `status` if anything inside fails."""
+    from k3mesh.plan.record import NewerFormat
     from k3mesh.remote.report import Failure
 
-    # Unwind, so that what was set aside for a restart is put back.
+    # Unwind, so that a server that was deprioritised for a restart is reinstated.
     endings = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL]
     for number in endings:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         yield
-    except (Failure, OSError) as failure:
+    except (Failure, NewerFormat, OSError) as failure:
         text = _NO_SSH if isinstance(failure, FileNotFoundError) and failure.filename == "ssh" else str(failure)
         typer.echo(text, err=True)
         if as_json:
@@ -47,7 +48,7 @@ def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
 
 @contextmanager
 def stored(stack: str | None, cluster: str | None, status: int = 1, as_json: bool = False) -> Iterator["StoredCluster"]:
-    """As `explaining`, with what the state holds of the cluster, founded or not."""
+    """As `explaining`, with what the state holds of the cluster, bootstrapped or not."""
     from k3mesh.cli.stack_state import stored_clusters, the_one
     from k3mesh.remote.report import Failure
 
@@ -63,4 +64,4 @@ def stored(stack: str | None, cluster: str | None, status: int = 1, as_json: boo
 def deployed(stack: str | None, cluster: str | None) -> Iterator["ClusterJob"]:
     """Ends the command with a message and status 1 if anything inside fails."""
     with stored(stack, cluster) as found:
-        yield found.founded()
+        yield found.bootstrapped()

@@ -17,7 +17,7 @@ Timeout = Annotated[int, typer.Option(min=2, max=600, help="Seconds that a login
 
 
 def doctor(stack: Stack = None, cluster: Component = None, timeout: Timeout = 3, as_json: AsJson = False) -> None:
-    """Examine the live cluster and name each fault with its cause and cure. Changes nothing.
+    """Examine the live cluster and name each fault with its cause and fix. Changes nothing.
 
     Exits 0 if it is healthy, 1 with findings, and 2 if the stack has no cluster to examine.
     """
@@ -26,7 +26,7 @@ def doctor(stack: Stack = None, cluster: Component = None, timeout: Timeout = 3,
     from k3mesh.diagnose.doctor.report import report
 
     with stored(stack, cluster, NOT_EXAMINED, as_json) as found:
-        job = found.founded()
+        job = found.bootstrapped()
         seen = report(Case(job, gather(job, timeout), _history(found)))
     if as_json:
         typer.echo(json.dumps(seen))
@@ -42,9 +42,9 @@ def _history(found: "StoredCluster") -> "History":
     from k3mesh.diagnose.doctor.facts import History
     from k3mesh.phases.outcomes import Admin, Outcome
 
-    founding, admin = found.outcome("found", Outcome), found.outcome("credentials", Admin)
+    bootstrapping, admin = found.outcome("found", Outcome), found.outcome("credentials", Admin)
     return History(
-        founded=datetime.fromtimestamp(founding.finished, UTC) if founding else None,
+        bootstrapped=datetime.fromtimestamp(bootstrapping.finished, UTC) if bootstrapping else None,
         kubeconfig_expires=admin.expires if admin else None,
         unfinished=tuple(found.unfinished),
     )

@@ -28,7 +28,7 @@ def show(report: Report) -> None:
         console.print(f"Note: {note}\n", style="yellow", soft_wrap=True)
     for finding in report["findings"]:
         console.print(f"{finding['code']}  {abridge(finding['hosts'])}".strip(), style="bold red", soft_wrap=True)
-        console.print(f"  Cause: {finding['cause']}\n  Cure:  {finding['cure']}\n", soft_wrap=True)
+        console.print(f"  Cause: {finding['cause']}\n  Fix:   {finding['cure']}\n", soft_wrap=True)
     count = len(report["findings"])
     verdict = f"has {count} finding{'s' * (count > 1)}" if count else "is healthy"
     console.print(f"The cluster {report['cluster']} {verdict}.", style="bold red" if count else "bold green")

@@ -69,11 +69,11 @@ def ssh(
 def _login(found: "StoredCluster", name: str) -> tuple["Login", list[str]]:
     """From preflight, which also knows offline hosts and those of a first run that failed later."""
     from k3mesh.phases.jobs import PreflightJob
-    from k3mesh.phases.outcomes import Enrolment
+    from k3mesh.phases.outcomes import KnownHosts
     from k3mesh.remote.report import Failure
     from k3mesh.spec.problems import suggest
 
-    job, memory = found.job("preflight", PreflightJob), found.outcome("preflight", Enrolment)
+    job, memory = found.job("preflight", PreflightJob), found.outcome("preflight", KnownHosts)
     if job is None or memory is None:
         raise Failure("No host has passed preflight yet, so no host key is pinned. Run k3mesh check, then pulumi up.")
     if name not in job.mesh.members:

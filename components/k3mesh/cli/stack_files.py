@@ -1,10 +1,7 @@
 """Find a project's stack file as Pulumi would, without running it."""
 
-import hashlib
-import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from k3mesh.resources.project_files import NAME_ONE, project_file, read, stack_folder
@@ -23,16 +20,12 @@ def selected_stack(project: Path | None) -> str | None:
     """In full, as `pulumi stack select` stored it."""
     if (named := os.environ.get("PULUMI_STACK")) or not project:
         return named or None
-    home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
-    path_hash = hashlib.sha1(os.fsencode(project), usedforsecurity=False).hexdigest()
-    for workspace in (home / "workspaces").glob(f"*-{path_hash}-workspace.json"):
-        with suppress(OSError, ValueError):
-            stored = json.loads(workspace.read_bytes())
-            # Newer CLIs keep one for each backend.
-            by_backend = stored.get("stacks") or {"": stored.get("stack")}
-            names = set(by_backend.values())
-            return by_backend.get(os.environ.get("PULUMI_BACKEND_URL")) or (names.pop() if len(names) == 1 else None)
-    return None
+    # Imported here, since most runs of the offline commands never ask Pulumi.
+    from k3mesh.cli.pulumi_cli import ask_pulumi
+
+    return (
+        ask_pulumi(None, "stack", "--show-name", "-Q", f"--cwd={project.parent}", quietly=True) or ""
+    ).strip() or None
 
 
 def find(stack: str | None) -> Path:

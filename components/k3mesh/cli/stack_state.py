@@ -1,7 +1,6 @@
 """What a stack's state holds of each cluster: the jobs that its phases were given, and their outcomes."""
 
 import json
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from k3mesh.cli.pulumi_cli import ask_pulumi
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan.record import Record
 from k3mesh.remote.report import Failure
@@ -16,7 +16,7 @@ from k3mesh.remote.report import Failure
 R = TypeVar("R", bound=Record)
 Resource = Mapping[str, Any]
 _CLUSTER, _COMMAND = "k3mesh:index:Cluster", "command:local:Command"
-_UNTIL_FOUNDED = ("secrets", "preflight", "connect", "balance", "found")
+_UNTIL_BOOTSTRAPPED = ("secrets", "preflight", "connect", "balance", "found")
 
 
 @dataclass(frozen=True)
@@ -52,32 +52,15 @@ class StoredCluster:
         failed = [phase for phase, resource in self.phases.items() if resource.get("pendingReplacement")]
         return failed or ([] if "verify" in self.phases else ["verify"])
 
-    def founded(self) -> ClusterJob:
+    def bootstrapped(self) -> ClusterJob:
         if self.record:
             return self.record
-        phase = next((phase for phase in _UNTIL_FOUNDED if phase not in self.phases), _UNTIL_FOUNDED[-1])
+        phase = next((phase for phase in _UNTIL_BOOTSTRAPPED if phase not in self.phases), _UNTIL_BOOTSTRAPPED[-1])
         login = ", and k3mesh ssh NODE logs in" if "preflight" in self.phases else ""
         raise Failure(
             f"The first pulumi up stopped before its {phase} phase was done, so there is no cluster yet. "
             f"Run pulumi up again: it resumes, and says what stops it. k3mesh check examines the hosts{login}."
         )
-
-
-def ask_pulumi(stack: str | None, *arguments: str, quietly: bool = False) -> str | None:
-    """None if it fails. Unless `quietly`, Pulumi may ask for its passphrase and say what is wrong."""
-    command = [
-        "pulumi",
-        *arguments,
-        *(["--non-interactive"] if quietly else []),
-        *([f"--stack={stack}"] if stack else []),
-    ]
-    try:
-        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if quietly else None)
-    except FileNotFoundError:
-        if quietly:
-            return None
-        raise Failure("There is no pulumi on this machine's PATH. See https://www.pulumi.com/docs/install/") from None
-    return None if done.returncode else done.stdout.decode()
 
 
 def clusters_in(export: str) -> list[StoredCluster]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from k3mesh.lifecycle.hosts import preflight
 from k3mesh.lifecycle.mesh.roster import read_roster
-from k3mesh.phases.outcomes import Enrolment
+from k3mesh.phases.outcomes import KnownHosts
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.remote.access import Keyring
 from k3mesh.remote.fleet import Fleet
@@ -12,7 +12,7 @@ from k3mesh.remote.transport import Transport
 from k3mesh.spec.problems import Problem, abridge
 
 
-def check_hosts(mesh: MeshPlan, keyring: Keyring, memory: Enrolment) -> dict[str, Any]:
+def check_hosts(mesh: MeshPlan, keyring: Keyring, memory: KnownHosts) -> dict[str, Any]:
     vms = [name for name, member in mesh.members.items() if member.login.provisioned]
     names = [name for name in mesh.online if name not in vms]
     offline = [name for name in mesh.members if name not in vms and name not in names]

@@ -35,7 +35,7 @@ class Step:
 
 class Change:
     def __init__(self, job: ClusterJob | None, plan: Plan) -> None:
-        """Without a job, nothing is founded yet."""
+        """Without a job, nothing is bootstrapped yet."""
         old = job.mesh.members if job else {}
         same_names = {
             name for name, now in plan.mesh.members.items() if name in old and old[name].addresses == now.addresses
@@ -48,7 +48,7 @@ class Change:
             self.before = Layout(recorded, job.balancers, job.k3s, recorded.members)
         else:
             self.before = Layout(mesh, plan.balancers, plan.k3s, {})
-        self.founding = job is None
+        self.bootstrapping = job is None
         self.old, self.new = self.before.roster, self.after.roster
 
     def arriving(self, *roles: str) -> list[str]:

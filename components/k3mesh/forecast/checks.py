@@ -17,12 +17,12 @@ def refusals(change: Change) -> Iterator[Problem]:
     # Older records name k3s.disable, which may change.
     for path in sorted({*was.fixed, *now.fixed} - {"k3s.disable"}):
         if was.fixed.get(path) != now.fixed.get(path):
-            text = f"is fixed at founding, when it was {was.fixed.get(path, 'not set')}. Restore it, or start anew."
+            text = f"is fixed at bootstrap, when it was {was.fixed.get(path, 'not set')}. Restore it, or start anew."
             yield Problem(path, text)
     if was.cidr != now.cidr:
-        yield Problem("network.meshCidr", f"is fixed at founding, when it was {was.cidr}. Restore it, or start anew.")
+        yield Problem("network.meshCidr", f"is fixed at bootstrap, when it was {was.cidr}. Restore it, or start anew.")
         return
-    holders = {member.mesh_address: name for name, member in change.old.items()}
+    owners = {member.mesh_address: name for name, member in change.old.items()}
     staying = set(change.staying())
     for name, member in change.new.items():
         before = change.old.get(name, member)
@@ -32,9 +32,9 @@ def refusals(change: Change) -> Iterator[Problem]:
         elif name in staying and before.mesh_address != member.mesh_address:
             text = f"{name} joined with the mesh address {before.mesh_address} and cannot be renumbered."
             yield Problem(member.path, f"{text} Restore meshAddress or meshBlock.")
-        elif (holder := holders.get(member.mesh_address, name)) != name:
-            text = f"{name} would take the mesh address {member.mesh_address}, which {holder} has until it is retired."
-            yield Problem(member.path, f"{text} Remove {holder} in one pulumi up, and add {name} in the next.")
+        elif (owner := owners.get(member.mesh_address, name)) != name:
+            text = f"{name} would take the mesh address {member.mesh_address}, which {owner} has until it is retired."
+            yield Problem(member.path, f"{text} Remove {owner} in one pulumi up, and add {name} in the next.")
     yield from _unlike_servers(change)
 
 

@@ -47,9 +47,9 @@ class ImaginedServers:
 
     def converge(self) -> Iterator[Step]:
         change = self._change
-        if change.founding:
-            founder, _ = membership.founder(self.survey())
-            yield Step("found", (founder,), "k3s", change.after.k3s.version, self._admit(founder))
+        if change.bootstrapping:
+            first, _ = membership.bootstrap_server(self.survey())
+            yield Step("found", (first,), "k3s", change.after.k3s.version, self._admit(first))
         if not (now := self._quorum()).holds:
             raise Failure(
                 f"only {now.up} of etcd's {now.members} members would be running, which is no quorum. "

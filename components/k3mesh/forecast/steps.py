@@ -17,7 +17,7 @@ from k3mesh.spec import Problem
 @dataclass
 class Forecast:
     steps: list[Step] = field(default_factory=list)
-    """With `problems`, none: an `up` is to be mended, not run as far as it gets."""
+    """With `problems`, none: an `up` is to be fixed, not run as far as it gets."""
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -25,7 +25,7 @@ class Forecast:
 def forecast(change: Change, *, finished: bool = True) -> Forecast:
     """After an `up` that was not `finished`, the recorded version may never have run."""
     found = Forecast(problems=list(refusals(change)), notes=list(cautions(change)))
-    if found.problems or (not change.founding and change.before == change.after):
+    if found.problems or (not change.bootstrapping and change.before == change.after):
         return found
     servers = ImaginedServers(change)
     if text := membership.version_fault(servers.survey(), change.after.k3s.version):

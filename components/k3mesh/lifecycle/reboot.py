@@ -29,8 +29,8 @@ def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
     chosen = set(names or online)
     with locked_fleet(job.access, "k3mesh reboot") as fleet:
         roster = read_roster(fleet)
-        holder = await_active(fleet, job.balancers, roster, job.online_balancers)
-        balancers = sorted(chosen.intersection(job.balancers.balancers), key=lambda name: (name == holder, name))
+        active = await_active(fleet, job.balancers, roster, job.online_balancers)
+        balancers = sorted(chosen.intersection(job.balancers.balancers), key=lambda name: (name == active, name))
         nodes = [name for role in ("server", "agent") for name in job.online(role) if name in chosen]
         for name in balancers:
             _reboot_balancer(fleet, job, roster, name)
@@ -66,7 +66,7 @@ def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> 
     try:
         if in_ingress:
             traefik.withdraw(kube, name)
-        with control_plane.aside(survey, name):
+        with control_plane.deprioritised(survey, name):
             boot_id = _power_cycle(control_plane.fleet, name)
             control_plane.installer.await_healthy(name, kube, boot_id)
     finally:

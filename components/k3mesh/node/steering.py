@@ -1,4 +1,4 @@
-"""Have HAProxy pass a server over, as if it were slow. It keeps its sessions, and still serves if no other can."""
+"""Have HAProxy deprioritise a server, as if it were slow. It keeps its sessions, and still serves if no other can."""
 
 import atexit
 import time

@@ -8,13 +8,14 @@ import typing
 from pydantic import ValidationError
 
 from k3mesh.phases.procedure import PHASES
+from k3mesh.plan.record import NewerFormat
 from k3mesh.remote.report import Failure
 from k3mesh.remote.trace import traced
 from k3mesh.spec.problems import abridge
 
 
 def main(name: str) -> int:
-    # Unwind, so that what was set aside for a restart is put back.
+    # Unwind, so that a server that was deprioritised for a restart is reinstated.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped. The next pulumi up resumes."))
     if name not in PHASES:
         print(f"This k3mesh has no phase {name}. Use the one that deployed the stack.", file=sys.stderr)
@@ -42,4 +43,7 @@ def main(name: str) -> int:
     return 0
 
 
-sys.exit(main(sys.argv[1]))
+try:
+    sys.exit(main(sys.argv[1]))
+except NewerFormat as newer:
+    sys.exit(str(newer))

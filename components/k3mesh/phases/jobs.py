@@ -10,11 +10,11 @@ from k3mesh.plan.credentials import HetznerApi, Tokens
 from k3mesh.plan.ingress import IngressPlan
 from k3mesh.plan.k3s import K3sPlan
 from k3mesh.plan.mesh import MeshPlan
-from k3mesh.plan.record import Record
+from k3mesh.plan.record import Stored
 from k3mesh.remote.access import Access, Keyring
 
 
-class Job(Record):
+class Job(Stored):
     def without_secrets(self, text: str) -> str:
         """A host's error may quote a file or a journal."""
         for secret in self._secrets():
@@ -62,7 +62,7 @@ class K3sJob(AccessJob):
         return [name for name in self.k3s.named(role) if name in self.access.logins]
 
 
-class HandoverJob(AccessJob):
+class IngressTakeoverJob(AccessJob):
     servers: tuple[str, ...]
     traefik_ports: tuple[int, ...]
     """The host ports of our Traefik. Empty if there is none."""

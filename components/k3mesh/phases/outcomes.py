@@ -6,13 +6,13 @@ from datetime import datetime
 from pydantic import Field
 
 from k3mesh.plan.mesh import Login, MeshPlan
-from k3mesh.plan.record import Record
+from k3mesh.plan.record import Stored
 from k3mesh.remote import keys
 from k3mesh.remote.access import Access, Keyring
 from k3mesh.remote.report import Failure
 
 
-class Outcome(Record):
+class Outcome(Stored):
     warnings: tuple[str, ...] = ()
     """True until the phase runs again, so every run shows them."""
     notes: tuple[str, ...] = ()
@@ -31,7 +31,7 @@ class Generated(Outcome):
 _MOST_BYTES = 126_000
 
 
-class Enrolment(Outcome):
+class KnownHosts(Outcome):
     pins: dict[str, tuple[str, str]] = {}
     """The machine's identity and its host key, by node."""
     resolved: dict[str, tuple[str, ...]] = {}
@@ -42,7 +42,7 @@ class Enrolment(Outcome):
         identity, key = self.pins.get(name, (None, None))
         return login if login.host_key or identity != login.identity else login.model_copy(update={"host_key": key})
 
-    def fitted(self) -> "Enrolment":
+    def fitted(self) -> "KnownHosts":
         """Small enough to come back. A larger output would keep this phase from ever starting again."""
         if len(self.to_json()) <= _MOST_BYTES:
             return self
@@ -64,7 +64,7 @@ class Enrolment(Outcome):
         )
 
 
-class Founded(Outcome):
+class Bootstrapped(Outcome):
     ca_hash: str
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.ingress import IngressPlan
 from k3mesh.plan.k3s import is_ipv6_only
+from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec
@@ -45,7 +46,7 @@ def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress:
         over_ssh=out_of_reach if spec.apply_over_ssh is None else spec.apply_over_ssh,
         charts=own_charts or (ingress is not None and ingress.controller == "traefik"),
         dns_replicas=replicas,
-        dns_may_lag=spec.cni == "none" or bool(spec.offline),
+        dns_may_lag=CNIS[spec.cni].users_own or bool(spec.offline),
         dns_needs_ipv4=wanted and homes < len(allowed),
         reconcile=spec.reconcile,
     )

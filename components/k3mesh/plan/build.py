@@ -23,6 +23,7 @@ from k3mesh.plan.ingress import (
 from k3mesh.plan.k3s import K3sPlan, fixed_settings, plan_node
 from k3mesh.plan.mesh import Login, Member, MeshPlan
 from k3mesh.plan.network.addresses import mesh_addresses
+from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.network.endpoint import Endpoint, as_cidr, join_urls, plan_endpoint, sources
 from k3mesh.plan.network.forwarding import Forward, claimed_ports, further_forwards, port_clashes, served_ports
 from k3mesh.plan.network.paths import Paths
@@ -171,7 +172,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         max_unavailable=spec.max_unavailable,
         drain_timeout=spec.drain_timeout,
         reconcile=spec.reconcile,
-        own_cni=spec.cni == "none",
+        own_cni=CNIS[spec.cni].users_own,
         registries=spec.registries,
         mesh_cidr=spec.network.mesh_cidr,
     )

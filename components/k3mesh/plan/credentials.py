@@ -10,7 +10,7 @@ class Tokens(Record):
     server_password: str
     agent_password: str
     ca_hash: str = ""
-    """Empty until the cluster is founded."""
+    """Empty until the cluster is bootstrapped."""
     s3_access_key: str | None = None
     s3_secret_key: str | None = None
     registry_passwords: dict[str, str] = {}

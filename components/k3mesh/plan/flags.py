@@ -32,12 +32,12 @@ _CHOICES = {
     "secrets-encryption-provider": ("aescbc", "secretbox"),
 }
 
-_OWNED_BY_CURE = {
+_OWNED_BY_FIX = {
     "Nodes use their mesh addresses. Remove it": (
         "node-ip advertise-address advertise-port bind-address apiserver-bind-address node-external-ip "
         "flannel-iface flannel-external-ip vpn-auth vpn-auth-file"
     ),
-    "k3mesh decides who founds and who joins, and where. Remove it": (
+    "k3mesh decides who bootstraps and who joins, and where. Remove it": (
         "server cluster-init cluster-reset cluster-reset-restore-path disable-apiserver-lb"
     ),
     "Put further names in endpoint.dnsNames": "tls-san",
@@ -64,7 +64,7 @@ _OWNED_BY_CURE = {
         "etcd-s3-folder etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token etcd-s3-config-secret"
     ),
 }
-OWNED = {flag: cure for cure, flags in _OWNED_BY_CURE.items() for flag in flags.split()}
+OWNED = {flag: fix for fix, flags in _OWNED_BY_FIX.items() for flag in flags.split()}
 _OWNED_ARGUMENTS = {
     "kube-apiserver-arg": (
         r"authentication-config|anonymous-auth|oidc-.*|advertise-address|bind-address|secure-port"
@@ -135,8 +135,8 @@ def _check_name(flag: str, table: Mapping[str, str], role: str | None) -> None:
         raise ValueError(f"{flag} is a server flag and would stop an agent. Move it to the cluster's k3s.")
     if flag not in table:
         meant = closest(flag, table)
-        cure = f"Did you mean {meant}?" if meant else f"See k3s {role or 'server'} --help."
-        raise ValueError(f"is not a k3s flag. {cure}")
+        fix = f"Did you mean {meant}?" if meant else f"See k3s {role or 'server'} --help."
+        raise ValueError(f"is not a k3s flag. {fix}")
     if role and flag in _WHOLE_CLUSTER:
         raise ValueError("must be the same on every server. Move it to the cluster's k3s.")
 

@@ -16,7 +16,7 @@ LABEL = "k3mesh.io/ingress"
 PING = PlainCheck(port=10280, path="/ping")
 # The first patch release of each minor version with Traefik's chart 40.
 CHART_40_FROM = {32: 999, 33: 13, 34: 9, 35: 6, 36: 2}
-_OWNED_VALUES_BY_CURE = {
+_OWNED_VALUES_BY_FIX = {
     "Set ingress.pools instead": "nodeSelector",
     "Set ingress.httpPort and httpsPort instead": "ports.web.hostPort ports.websecure.hostPort",
     "The balancers depend on it. Remove it": (
@@ -146,4 +146,4 @@ def _traefik_problems(wanted: IngressSpec, nodes: Sequence[Node], flags: Flags) 
         if port in taken or (lowest <= port <= highest and port not in (80, 443)):
             text = f"{port} is a NodePort or in use on nodes. Pick another; for NodePorts, set controller: own."
             yield Problem(f"ingress.{key}", text, rests_on=("ingress.controller",))
-    yield from value_problems("ingress.values", wanted.values, _OWNED_VALUES_BY_CURE)
+    yield from value_problems("ingress.values", wanted.values, _OWNED_VALUES_BY_FIX)

@@ -4,6 +4,7 @@ from ipaddress import ip_network
 
 from k3mesh.plan.flags import MUST_MATCH, Flags, listed, merged
 from k3mesh.plan.mesh import INTERFACE
+from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.network.endpoint import Endpoint
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record, digest
@@ -13,7 +14,6 @@ from k3mesh.spec.kubernetes_values import Version
 API_PORT = 6443
 AUTHENTICATION_CONFIG = "/etc/rancher/k3s/k3mesh-authentication.yaml"
 IPV6_ONLY = "k3mesh.io/ipv6-only"
-_VXLAN_OVERHEAD = 50
 
 
 class ClusterDns(Record):
@@ -42,7 +42,7 @@ class K3sPlan(Record):
     endpoint: Endpoint
     nodes: dict[str, K3sNode]
     fixed: dict[str, str]
-    """Settings, by key path, that cannot change after founding."""
+    """Settings, by key path, that cannot change after bootstrap."""
     max_unavailable: int = 1
     drain_timeout: int = 300
     discard_volumes: tuple[str, ...] = ()
@@ -65,7 +65,8 @@ class K3sPlan(Record):
     @property
     def pod_mtu(self) -> int | None:
         """None if it is not for k3mesh to know."""
-        return None if self.own_cni else self.mtu - _VXLAN_OVERHEAD
+        overhead = CNIS[self.fixed.get("cni", "flannel")].overhead
+        return overhead and self.mtu - overhead
 
     @property
     def dns(self) -> ClusterDns | None:
@@ -138,9 +139,8 @@ def _server_flags(spec: ClusterSpec, mesh_address: str, endpoint: Endpoint) -> F
         "kube-apiserver-arg": [f"authentication-config={AUTHENTICATION_CONFIG}"],
         "etcd-snapshot-schedule-cron": spec.backups.schedule,
         "etcd-snapshot-retention": spec.backups.retention,
+        **CNIS[spec.cni].server_flags,
     }
-    if spec.cni == "none":
-        flags |= {"flannel-backend": "none", "disable-network-policy": True}
     if s3 := spec.backups.s3:
         flags["etcd-s3"] = True
         flags |= {f"etcd-s3-{key}": value for key, value in s3.model_dump(exclude_none=True).items()}

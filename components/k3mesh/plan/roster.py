@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from k3mesh.plan.mesh import Member, MeshPlan
 from k3mesh.plan.network.links import Link
-from k3mesh.plan.record import Record
+from k3mesh.plan.record import Record, Stored
 
 
 class Entry(Record):
@@ -20,9 +20,9 @@ class Entry(Record):
         return self.lingering | self.member.serves
 
 
-class Roster(Record):
+class Roster(Stored):
     serial: int = 0
-    """A keeper that was offline has an old copy; the highest serial is the truth."""
+    """A host that was offline has an old copy; the highest serial is the truth."""
     entries: dict[str, Entry] = {}
     pruning: bool = False
     """Members were just dropped, and some host may still have them as peers."""

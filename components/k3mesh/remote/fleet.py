@@ -1,4 +1,4 @@
-"""All the hosts of a phase: call verbs on one or on many, and get errors that name the host and the cure."""
+"""All the hosts of a phase: call verbs on one or on many, and get errors that name the host and the fix."""
 
 import inspect
 import os

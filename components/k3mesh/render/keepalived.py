@@ -1,4 +1,4 @@
-"""keepalived, which elects the holder of the floating address, and the daemon that speaks for the balancer's health."""
+"""keepalived, which elects the active balancer, and the daemon that speaks for the balancer's health."""
 
 import json
 from collections.abc import Mapping, Sequence

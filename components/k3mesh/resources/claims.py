@@ -12,16 +12,16 @@ from k3mesh.resources.engine import refuse
 from k3mesh.spec import Problem, Refusal
 
 # By the program's root, since one process may run many programs.
-_HOLDERS: WeakKeyDictionary[pulumi.Resource, dict[object, tuple[str, int]]] = WeakKeyDictionary()
+_OWNERS: WeakKeyDictionary[pulumi.Resource, dict[object, tuple[str, int]]] = WeakKeyDictionary()
 
 
 def claimed(mesh: pulumi.Resource, name: str, plan: MeshPlan) -> MeshPlan:
     """Returns the plan, or refuses it."""
-    holders = _HOLDERS.setdefault(settings.get_root_resource() or mesh, {})
+    owners = _OWNERS.setdefault(settings.get_root_resource() or mesh, {})
     problems = [
-        Problem(path, f"{address} is in both {' and '.join(sorted((name, holder[0])))}. Give each its own.")
+        Problem(path, f"{address} is in both {' and '.join(sorted((name, owner[0])))}. Give each its own.")
         for path, address, route in _claims(plan)
-        if (holder := holders.setdefault((address, route), (name, id(mesh))))[1] != id(mesh)
+        if (owner := owners.setdefault((address, route), (name, id(mesh))))[1] != id(mesh)
     ]
     if problems:
         refuse(Refusal(problems))

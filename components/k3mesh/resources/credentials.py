@@ -113,20 +113,20 @@ def _certificate(values: dict[str, str], plan: Plan, problems: list[Problem]) ->
 
 
 def _registry_passwords(given: object, plan: Plan, problems: list[Problem]) -> dict[str, str]:
-    def cure(registry: str) -> str:
+    def fix(registry: str) -> str:
         return f"""{_SET} --path 'registryPasswords["{registry}"]'"""
 
     written = from_config_value(given) if given is not None else {}
     if not isinstance(written, Mapping) or not all(
         isinstance(word, str | int) and word != "" for word in written.values()
     ):
-        text = f"must hold one password for each registry. Remove it first. {cure('ghcr.io')}"
+        text = f"must hold one password for each registry. Remove it first. {fix('ghcr.io')}"
         problems.append(Problem("registryPasswords", text))
         return {}
     passwords = {str(registry).strip().lower(): str(word).strip() for registry, word in sorted(written.items())}
     logins = plan.spec.registries.logins if plan.spec.registries else []
     for registry in sorted(passwords.keys() ^ set(logins)):
-        text = f"has none for {registry}, which has a username. {cure(registry)}"
+        text = f"has none for {registry}, which has a username. {fix(registry)}"
         if registry in passwords:
             text = f"has one for {registry}, which has no auth.username under registries.configs. Add that."
         problems.append(Problem("registryPasswords", text))

@@ -58,7 +58,9 @@ class HostCommand(pulumi.ComponentResource):
         # on_delete out of the program would run it.
         undo = phase.on_delete(self, name, "undo", job(args.on_delete, ""))
         online = args.mesh.plan.apply(lambda plan: self._is_online(args.host, plan))
-        ran = phase.in_place(self, name, "script", job(args.script, args.stdin), Printed, runs=online, after=[undo])
+        # A cluster's addresses follow from its plan, and so do not wait for the mesh.
+        after = [undo] if args.mesh.standalone else [undo, args.mesh.connected.command]
+        ran = phase.in_place(self, name, "script", job(args.script, args.stdin), Printed, runs=online, after=after)
         self.stdout = Output.secret(ran.outcome.apply(lambda printed: printed.stdout))
         self.register_outputs({})
 

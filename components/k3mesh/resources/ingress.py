@@ -18,9 +18,9 @@ from k3mesh.resources.addons import Addons
 
 @dataclass(frozen=True)
 class IngressArgs:
-    """`Cluster` makes these.
+    """`ClusterBase` makes these.
 
-    Example: `IngressArgs(addons, plan.ingress, pulumi.Output.from_input(plan.ingress), job, plan.k3s.version)`
+    Example: `cluster.ingress_args()`
     """
 
     addons: Addons

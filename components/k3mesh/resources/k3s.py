@@ -8,7 +8,7 @@ import pulumi
 from pulumi import Input, Output
 
 from k3mesh.phases.jobs import K3sJob
-from k3mesh.phases.outcomes import Admin, Founded, Outcome
+from k3mesh.phases.outcomes import Admin, Bootstrapped, Outcome
 from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.k3s import K3sPlan
 from k3mesh.resources import phase, triggers
@@ -28,7 +28,7 @@ def _job(mesh: Mesh, plan: Output[K3sPlan], tokens: Input[Tokens], visits: Seque
 class K3sServersArgs:
     """The servers start once the mesh and the balancers are up.
 
-    Example: `K3sServersArgs(mesh=mesh, balancers=pair, plan=plan.k3s, tokens=tokens)`
+    Example: `base.server_args(mesh, pair)`
     """
 
     mesh: Mesh
@@ -38,9 +38,9 @@ class K3sServersArgs:
 
 
 class K3sServers(pulumi.ComponentResource):
-    """Founds the cluster once, and from then on joins, updates and repairs its servers without risking the quorum.
+    """Bootstraps the cluster once, and from then on joins, updates and repairs its servers without risking the quorum.
 
-    Example: `K3sServers("servers", K3sServersArgs(mesh=mesh, balancers=pair, plan=plan.k3s, tokens=tokens))`
+    Example: `K3sServers("servers", base.server_args(mesh, pair), pulumi.ResourceOptions(parent=base))`
     """
 
     tokens: Output[Tokens]
@@ -53,7 +53,9 @@ class K3sServers(pulumi.ComponentResource):
         super().__init__("k3mesh:index:K3sServers", name, None, opts)
         plan = Output.from_input(args.plan).apply(lambda plan: plan.narrowed("server"))
         after = [args.balancers.balanced.command, args.mesh.connected.command]
-        found = phase.once(self, name, "found", _job(args.mesh, plan, args.tokens, ["server"]), Founded, after=after)
+        found = phase.once(
+            self, name, "found", _job(args.mesh, plan, args.tokens, ["server"]), Bootstrapped, after=after
+        )
         self.tokens = Output.all(args.tokens, found.outcome).apply(
             lambda both: both[0].model_copy(update={"ca_hash": both[1].ca_hash})
         )
@@ -70,7 +72,7 @@ class K3sServers(pulumi.ComponentResource):
 class K3sAgentsArgs:
     """The agents join once the servers are up.
 
-    Example: `K3sAgentsArgs(mesh=mesh, servers=servers, plan=plan.k3s)`
+    Example: `base.agent_args(mesh, servers)`
     """
 
     mesh: Mesh
@@ -81,7 +83,7 @@ class K3sAgentsArgs:
 class K3sAgents(pulumi.ComponentResource):
     """Joins and updates the agents, then gives every node its labels and taints.
 
-    Example: `K3sAgents("agents", K3sAgentsArgs(mesh=mesh, servers=servers, plan=plan.k3s))`
+    Example: `K3sAgents("agents", base.agent_args(mesh, servers), pulumi.ResourceOptions(parent=base))`
     """
 
     converged: phase.Phase[Outcome]

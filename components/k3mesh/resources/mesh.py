@@ -9,7 +9,7 @@ import pulumi
 from pulumi import Input, Output
 
 from k3mesh.phases.jobs import AccessJob, Job, MeshJob, PreflightJob
-from k3mesh.phases.outcomes import Enrolment, Outcome
+from k3mesh.phases.outcomes import KnownHosts, Outcome
 from k3mesh.plan.mesh import INTERFACE, MeshPlan
 from k3mesh.remote.access import Access, Keyring
 from k3mesh.resources import phase, triggers
@@ -83,7 +83,7 @@ class Mesh(pulumi.ComponentResource):
         plan = self.plan
         keyring = new_keyring(self, name, args.ssh_private_key) if args.keyring is None else args.keyring
         asked = Output.all(keyring=keyring, mesh=plan).apply(lambda parts: PreflightJob(**parts))
-        preflight = phase.in_place(self, name, "preflight", asked, Enrolment, remembers=True)
+        preflight = phase.in_place(self, name, "preflight", asked, KnownHosts, remembers=True)
         self.access = Output.all(preflight.outcome, asked).apply(
             lambda both: both[0].access(both[1].keyring, both[1].mesh)
         )

@@ -12,7 +12,7 @@ from pulumi_command import local
 
 from k3mesh.phases.jobs import Job
 from k3mesh.phases.outcomes import Outcome
-from k3mesh.plan.record import digest
+from k3mesh.plan.record import NewerFormat, digest
 from k3mesh.resources.engine import refuse
 
 R = TypeVar("R", bound=Outcome)
@@ -34,10 +34,17 @@ def _command(parent: Resource, name: str, job: Output[Any], options: ResourceOpt
     )
 
 
+def _read(outcome: type[R], printed: str | None) -> R:
+    try:
+        return outcome.model_validate_json(printed or "{}")
+    except NewerFormat as newer:
+        refuse(str(newer))
+
+
 class Phase(Generic[R]):
     def __init__(self, command: local.Command, outcome: type[R]) -> None:
         self.command = command
-        self.outcome: Output[R] = command.stdout.apply(lambda printed: outcome.model_validate_json(printed or "{}"))
+        self.outcome: Output[R] = command.stdout.apply(lambda printed: _read(outcome, printed))
         self.outcome.apply(self._tell)
 
     def stop_if_skipped(self, earlier: "Phase[Any]") -> Output[Resource]:
@@ -52,7 +59,7 @@ class Phase(Generic[R]):
         def check(began: bool, ended: bool) -> Resource:
             if began and not ended and not pulumi.runtime.is_dry_run():
                 refuse(
-                    "The cluster is not as planned, so nothing more is done or deleted. Mend that, and run pulumi up."
+                    "The cluster is not as planned, so nothing more is done or deleted. Fix that, and run pulumi up."
                 )
             return self.command
 

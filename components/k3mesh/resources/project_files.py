@@ -31,4 +31,4 @@ def stack_folder(project: Path) -> Path:
         settings = next(yaml.load_all(read(project), yaml.CBaseLoader))
         return project.parent / str(settings.get("stackConfigDir", ""))
     except (yaml.YAMLError, AttributeError, StopIteration):
-        raise Refusal([Problem(str(project), f"is not a valid project file. Mend it. {NAME_ONE}")]) from None
+        raise Refusal([Problem(str(project), f"is not a valid project file. Fix it. {NAME_ONE}")]) from None

@@ -16,9 +16,9 @@ from k3mesh.resources.charts import Installation
 
 @dataclass(frozen=True)
 class RancherArgs:
-    """`Cluster` makes these.
+    """`ClusterBase` makes these.
 
-    Example: `RancherArgs(addons, plan.rancher, seed=pulumi.Output.secret(keyring.seed))`
+    Example: `cluster.rancher_args(cluster.ingress)`
     """
 
     addons: Addons

@@ -7,14 +7,14 @@ from urllib.parse import quote, urlsplit
 
 from k3mesh.spec import Problem, Refusal
 
-_CURE = "Give a wheel, a folder, or a URL like git+https://example.com/k3mesh.git."
+_FIX = "Give a wheel, a folder, or a URL like git+https://example.com/k3mesh.git."
 
 
 def installed_from() -> str:
     """The URL that the installer recorded (PEP 610)."""
     copies = (copy.read_text("direct_url.json") for copy in metadata.distributions(name="k3mesh"))
     if not (recorded := next(copies, None)):
-        raise Refusal([Problem("--source", f"is needed, since nothing says where k3mesh was installed from. {_CURE}")])
+        raise Refusal([Problem("--source", f"is needed, since nothing says where k3mesh was installed from. {_FIX}")])
     return url_of(recorded)
 
 
@@ -30,7 +30,7 @@ def given(source: str) -> str:
     if "://" in source:
         return source.strip()
     if not source or not (path := Path(source).expanduser()).exists():
-        raise Refusal([Problem("--source", f"is neither a URL nor a path that exists. {_CURE}")])
+        raise Refusal([Problem("--source", f"is neither a URL nor a path that exists. {_FIX}")])
     return path.resolve().as_uri()
 
 
@@ -39,7 +39,7 @@ def requirement(url: str) -> tuple[str, list[str]]:
     try:
         parts = urlsplit(url)
     except ValueError:
-        raise Refusal([Problem("--source", f"is not a URL. {_CURE}")]) from None
+        raise Refusal([Problem("--source", f"is not a URL. {_FIX}")]) from None
     login, _, host = parts.netloc.rpartition("@")
     # Over SSH the user is part of the address. Over HTTP it is often the token itself, as a query often holds one.
     user = login.partition(":")[0] if parts.scheme.endswith("ssh") else ""

@@ -30,7 +30,7 @@ from k3mesh.spec.values import (
 GITHUB_RELEASES = "https://github.com/k3s-io/k3s/releases/download"
 _OTHER_CNIS = dict.fromkeys(("cilium", "calico", "canal", "own", "false"), "none")
 
-InterfaceName = Annotated[str, BeforeValidator(matching(r"[A-Za-z0-9_.-]{1,15}", "Name one, like eth0.", lower=False))]
+InterfaceName = Annotated[str, matching(r"[A-Za-z0-9_.-]{1,15}", "Name one, like eth0.", lower=False)]
 
 
 class EndpointSpec(Settings):
@@ -39,10 +39,10 @@ class EndpointSpec(Settings):
     Example: `EndpointSpec(vip="192.0.2.100/24", dns_names=["k8s.example.com"])`
     """
 
-    vip: Annotated[str, BeforeValidator(virtual_ip)] | None = Field(
+    vip: Annotated[str, virtual_ip] | None = Field(
         None, description="For balancers on existing hosts: a free address on the segment that they share."
     )
-    dns_names: Annotated[tuple[DnsName, ...], BeforeValidator(words)] = Field(
+    dns_names: Annotated[tuple[DnsName, ...], words] = Field(
         (), description="Names to add to the certificate. You create the DNS records."
     )
     port: Port = Field(6443, description="The API's port on the balancers.")
@@ -52,7 +52,7 @@ class EndpointSpec(Settings):
     interface: InterfaceName | None = Field(
         None, description="The balancers' link for the VIP. Needed only if no link's subnet holds it."
     )
-    router_id: Annotated[int, BeforeValidator(whole_number(1, 255))] | None = Field(
+    router_id: Annotated[int, whole_number(1, 255)] | None = Field(
         None, description="VRRP router id, unique on the segment. Follows from the VIP if left out."
     )
     ipv6: Boolean = Field(False, description="On Hetzner: also create a floating IPv6 address.")
@@ -64,12 +64,10 @@ class Network(Settings):
     Example: `Network(mesh_cidr="10.60.0.0/16", mtu=1380)`
     """
 
-    mesh_cidr: Ipv4Range = Field("10.44.0.0/16", description="Addresses inside the WireGuard mesh. Fixed at founding.")
-    pod_cidr: Ipv4Range = Field("10.42.0.0/16", description="Pod addresses; a node takes a /24. Fixed at founding.")
-    service_cidr: Ipv4Range = Field("10.43.0.0/16", description="Service addresses. Fixed at founding.")
-    mtu: Annotated[int, BeforeValidator(whole_number(1000, 8920))] = Field(
-        1420, description="MTU of the mesh. Pods get 50 less."
-    )
+    mesh_cidr: Ipv4Range = Field("10.44.0.0/16", description="Addresses inside the WireGuard mesh. Fixed at bootstrap.")
+    pod_cidr: Ipv4Range = Field("10.42.0.0/16", description="Pod addresses; a node takes a /24. Fixed at bootstrap.")
+    service_cidr: Ipv4Range = Field("10.43.0.0/16", description="Service addresses. Fixed at bootstrap.")
+    mtu: Annotated[int, whole_number(1000, 8920)] = Field(1420, description="MTU of the mesh. Pods get 50 less.")
     port: Port = Field(51820, description="WireGuard's UDP port on every host.")
 
 
@@ -80,7 +78,7 @@ class HetznerSpec(Settings):
     """
 
     delete_protection: Boolean = Field(False, description="Protect the VMs and floating IPs, in Pulumi and at Hetzner.")
-    max_placement_groups: Annotated[int, BeforeValidator(whole_number(0, 50))] = Field(
+    max_placement_groups: Annotated[int, whole_number(0, 50)] = Field(
         50, description="This cluster's share of the project's 50. Servers and balancers always get theirs."
     )
 
@@ -106,7 +104,7 @@ class Backups(Settings):
     schedule: Annotated[str, BeforeValidator(cron_schedule)] = Field(
         "0 */12 * * *", description="When to take one, in cron form."
     )
-    retention: Annotated[int, BeforeValidator(whole_number(1, 10000))] = Field(
+    retention: Annotated[int, whole_number(1, 10000)] = Field(
         5, description="How many scheduled snapshots to keep of each server, on its disk and in the bucket."
     )
     s3: S3Target | None = Field(None, alias="s3", description="Also upload them.")
@@ -127,7 +125,7 @@ class ClusterSpec(Settings):
         )
     """
 
-    name: Annotated[str, BeforeValidator(matching(DNS_LABEL, "Use up to 63 letters, digits and dashes."))] = Field(
+    name: Annotated[str, matching(DNS_LABEL, "Use up to 63 letters, digits and dashes.")] = Field(
         description="Names the kubeconfig's context and everything at Hetzner.", examples=["prod"]
     )
     version: K3sVersion = Field(description="The k3s release.", examples=[EXAMPLE_VERSION])
@@ -135,20 +133,20 @@ class ClusterSpec(Settings):
         description="The machines, by pool name.",
         examples=["{server: {role: server, count: 3, type: cpx22, location: fsn1}}"],
     )
-    admin_cidrs: Annotated[tuple[Cidr, ...], BeforeValidator(words)] = Field(
+    admin_cidrs: Annotated[tuple[Cidr, ...], words] = Field(
         (), description="Who may reach the API and, at Hetzner, SSH."
     )
     endpoint: EndpointSpec = Field(EndpointSpec(), description="The floating address.")
     network: Network = Field(Network(), description="Ranges and MTU.")
-    cni: Annotated[Literal["flannel", "none"], BeforeValidator(choice("flannel", "none", mistaken=_OTHER_CNIS))] = (
-        Field("flannel", description="`none` if you install your own. Fixed at founding.")
+    cni: Annotated[Literal["flannel", "none"], choice("flannel", "none", mistaken=_OTHER_CNIS)] = Field(
+        "flannel", description="`none` if you install your own. Fixed at bootstrap."
     )
-    ingress: Annotated[IngressSpec, BeforeValidator(bare_controller)] | None = Field(
+    ingress: Annotated[IngressSpec, bare_controller] | None = Field(
         None, description="Ports 80 and 443. Traefik on all agents if left out."
     )
-    forward: Annotated[
-        dict[Name, Annotated[ForwardSpec, BeforeValidator(bare_port)]], BeforeValidator(distinct_names)
-    ] = Field({}, description="Further TCP ports, each under a name of your choice.")
+    forward: Annotated[dict[Name, Annotated[ForwardSpec, bare_port]], BeforeValidator(distinct_names)] = Field(
+        {}, description="Further TCP ports, each under a name of your choice."
+    )
     service_lb: Boolean | None = Field(
         None, description="True keeps k3s's ServiceLB, which opens LoadBalancer Services on every node's own address."
     )
@@ -165,20 +163,20 @@ class ClusterSpec(Settings):
     hetzner: HetznerSpec = Field(HetznerSpec(), description="Settings for Hetzner.")
     backups: Backups = Field(Backups(), description="etcd snapshots.")
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")
-    release_mirror: Annotated[str, BeforeValidator(web_address)] = Field(
+    release_mirror: Annotated[str, web_address] = Field(
         GITHUB_RELEASES, description="Where releases come from: `<mirror>/<version>/<file>`, laid out as on GitHub."
     )
     airgap_images: Boolean = Field(False, description="Also install the release's image archive on each node.")
-    offline: Annotated[tuple[Name, ...], BeforeValidator(words)] = Field(
+    offline: Annotated[tuple[Name, ...], words] = Field(
         (), description="Nodes that are down for now. They are skipped and keep their place."
     )
-    discard_volumes: Annotated[tuple[Name, ...], BeforeValidator(words)] = Field(
+    discard_volumes: Annotated[tuple[Name, ...], words] = Field(
         (), description="Removed Hetzner nodes that may be deleted though their disks hold local volumes."
     )
     reconcile: Counter = Field(0, description="Change this number to repair drift and renew certificates.")
-    max_unavailable: Annotated[int, BeforeValidator(whole_number(1, MOST_NODES))] = Field(
+    max_unavailable: Annotated[int, whole_number(1, MOST_NODES)] = Field(
         1, description="How many agents restart or drain at once."
     )
-    drain_timeout: Annotated[int, BeforeValidator(whole_number(1, 86400))] = Field(
+    drain_timeout: Annotated[int, whole_number(1, 86400)] = Field(
         300, description="Seconds that a node's drain may take."
     )

@@ -48,16 +48,16 @@ def parse(text: bytes) -> Document:
     try:
         return _Reader(yaml.parse(text, yaml.CSafeLoader)).document()
     except yaml.MarkedYAMLError as error:
-        raise _refusal(error.problem_mark, f"is not valid YAML: {error.problem}. {_cure(text)}") from None
+        raise _refusal(error.problem_mark, f"is not valid YAML: {error.problem}. {_fix(text)}") from None
     except yaml.YAMLError:
         raise Refusal([Problem("file", "is not YAML text. Save it as UTF-8.")]) from None
 
 
-def _cure(text: bytes) -> str:
-    for pattern, cure in _SLIPS.items():
+def _fix(text: bytes) -> str:
+    for pattern, fix in _SLIPS.items():
         if found := re.search(pattern, text, re.MULTILINE):
             line = text.count(b"\n", 0, found.start()) + 1
-            return f"Line {line} {cure}."
+            return f"Line {line} {fix}."
     return "Check the indentation, and put values that hold ':' or start with '*' or '@' in quotes."
 
 
@@ -103,8 +103,8 @@ class _Reader:
         if depth > _DEEPEST:
             raise _refusal(event.start_mark, f"nests deeper than {_DEEPEST} levels. Is it a stack file?")
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            cure = "Remove it, or put a value that starts with '!' in quotes."
-            raise _refusal(event.start_mark, f"has a YAML tag. {cure}")
+            fix = "Remove it, or put a value that starts with '!' in quotes."
+            raise _refusal(event.start_mark, f"has a YAML tag. {fix}")
         if event.anchor:
             self._anchors[event.anchor] = None
             self._anchor_places.append(event.start_mark.index)
@@ -115,8 +115,8 @@ class _Reader:
 
     def _aliased(self, event: Any) -> tuple[Node, _Size]:
         if event.anchor not in self._anchors:
-            cure = f"Define &{event.anchor} above it, or put a value that starts with '*' in quotes."
-            raise _refusal(event.start_mark, f"has an alias without an anchor. {cure}")
+            fix = f"Define &{event.anchor} above it, or put a value that starts with '*' in quotes."
+            raise _refusal(event.start_mark, f"has an alias without an anchor. {fix}")
         if (anchored := self._anchors[event.anchor]) is None:
             raise _refusal(event.start_mark, "has an alias inside its own anchor. Remove the aliases that loop.")
         return anchored
@@ -158,8 +158,8 @@ class _Reader:
         cut = cut_values(node)
         for at, (key, value) in enumerate(node.value):
             if not isinstance(key, ScalarNode):
-                cure = "Put what stands in brackets in quotes."
-                raise _refusal(key.start_mark, f"is not valid YAML: a list or mapping stands for a key. {cure}")
+                fix = "Put what stands in brackets in quotes."
+                raise _refusal(key.start_mark, f"is not valid YAML: a list or mapping stands for a key. {fix}")
             name, line = key.value if key.style else read_key(key.value), key.start_mark.line + 1
             inner = re.sub(r"^config\.(?:[^.:]+:)?cluster\.", "", f"{path}.{name}".lstrip("."))[:_LONGEST_PATH]
             if name in lines:

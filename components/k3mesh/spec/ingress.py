@@ -3,28 +3,33 @@
 from contextlib import suppress
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from k3mesh.spec.base import Settings
 from k3mesh.spec.chart_values import ChartValues
+from k3mesh.spec.json_schema import WORDS_FOR_BOOLEANS, either, reads
 from k3mesh.spec.network_values import Cidr
 from k3mesh.spec.values import Boolean, Name, Port, boolean, choice, words
 
 _OTHER_CONTROLLERS = dict.fromkeys(("nginx", "ingress-nginx", "haproxy", "envoy", "custom", "external"), "own")
+_CONTROLLERS = ("traefik", "own", "none", "unmanaged")
+_ON_OR_OFF = ({"type": "boolean"}, WORDS_FOR_BOOLEANS)
 
 
+@reads(lambda clean: either(clean, *_ON_OR_OFF))
 def _controller(value: object) -> str:
     with suppress(ValueError):
         return "traefik" if boolean(value) else "none"
-    return choice("traefik", "own", "none", "unmanaged", mistaken=_OTHER_CONTROLLERS)(value)
+    return choice(*_CONTROLLERS, mistaken=_OTHER_CONTROLLERS)(value)
 
 
+@reads(lambda clean: either(clean, {"enum": list(_CONTROLLERS)}, *_ON_OR_OFF))
 def bare_controller(value: object) -> object:
     return {"controller": value} if isinstance(value, str | bool) else value
 
 
-PoolNames = Annotated[tuple[Name, ...], BeforeValidator(words)]
-Cidrs = Annotated[tuple[Cidr, ...], BeforeValidator(words)]
+PoolNames = Annotated[tuple[Name, ...], words]
+Cidrs = Annotated[tuple[Cidr, ...], words]
 
 
 class IngressSpec(Settings):
@@ -33,7 +38,7 @@ class IngressSpec(Settings):
     Example: `IngressSpec(controller="own", http_port=30080, https_port=30443)`
     """
 
-    controller: Annotated[Literal["traefik", "own", "none", "unmanaged"], BeforeValidator(_controller)] = Field(
+    controller: Annotated[Literal["traefik", "own", "none", "unmanaged"], _controller] = Field(
         "traefik", description="`traefik`, set up for you; `own`; `none`; or `unmanaged`, which leaves k3s's defaults."
     )
     pools: PoolNames = Field(
@@ -62,5 +67,6 @@ class ForwardSpec(Settings):
     allow_cidrs: Cidrs = Field((), description="Who may connect, besides admins and nodes. Everyone if left out.")
 
 
+@reads(lambda clean: either(clean, {"type": "integer", "minimum": 1, "maximum": 65535}))
 def bare_port(value: object) -> object:
     return {"port": value} if isinstance(value, str | int | float) else value

@@ -1,30 +1,19 @@
-"""JSON Schema from the models. Their rules live in reader functions, which pydantic cannot see into, so this does."""
+"""JSON Schema from the models, for what people write and not only for its clean form."""
 
-import inspect
 from collections.abc import Callable
-from typing import Any, get_args
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
+from pydantic import GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from k3mesh.spec.ingress import IngressSpec
-from k3mesh.spec.values import DNS_NAME
-
+T = TypeVar("T")
 Schema = dict[str, Any]
 NULL: Schema = {"type": "null"}
+STRING: Schema = {"type": "string"}
 TEXT: Schema = {"type": ["string", "integer", "boolean"]}
-_STRING: Schema = {"type": "string"}
-_WORDS_FOR_BOOLEANS: Schema = {"enum": ["true", "false", "yes", "no", "on", "off", 0, 1]}
-_IPV4 = r"\d{1,3}(\.\d{1,3}){3}"
-_IP = rf"({_IPV4}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)"
-_CONTROLLERS = list(get_args(IngressSpec.model_fields["controller"].annotation))
-_EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"]
-_TAINT_PARTS: Schema = {
-    "type": "object",
-    "properties": {"key": TEXT, "value": TEXT, "effect": {"enum": _EFFECTS}},
-    "required": ["key", "effect"],
-    "additionalProperties": False,
-}
+WORDS_FOR_BOOLEANS: Schema = {"enum": ["true", "false", "yes", "no", "on", "off", 0, 1]}
 
 
 def either(*schemas: Schema) -> Schema:
@@ -42,60 +31,34 @@ def closed(properties: dict[str, Schema], words: dict[str, list[str]]) -> Schema
     return {"type": "object", "properties": properties, "patternProperties": spellings, "additionalProperties": False}
 
 
-def _like(pattern: str, *, any_case: bool = False) -> Schema:
-    return _STRING | {"pattern": f"^(?:{pattern.replace('a-z', 'a-zA-Z') if any_case else pattern})$"}
+def like(pattern: str, *, any_case: bool = False) -> Schema:
+    return STRING | {"pattern": f"^(?:{pattern.replace('a-z', 'a-zA-Z') if any_case else pattern})$"}
 
 
-def _bare_addresses(hosts: Schema) -> Schema:
-    return hosts | {"additionalProperties": either(hosts["additionalProperties"], _one_or_two_addresses({}))}
+@dataclass(frozen=True)
+class Reader(Generic[T]):
+    """Turns a value as people write it into its clean form. In `Annotated` it also tells editors what it takes."""
+
+    takes: Schema | Callable[[Schema], Schema] = field(compare=False)
+    """Or a function from the clean form's schema to that."""
+    read: Callable[[object], T]
+
+    def __call__(self, value: object) -> T:
+        return self.read(value)
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        return core_schema.no_info_before_validator_function(self.read, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: core_schema.CoreSchema, handler: GetJsonSchemaHandler) -> Schema:
+        return self.takes(handler(schema)) if callable(self.takes) else dict(self.takes)
 
 
-def _one_or_two_addresses(_: Schema) -> Schema:
-    return either(_STRING, {"type": "array", "items": _STRING, "minItems": 1, "maxItems": 2})
-
-
-def _words(listed: Schema) -> Schema:
-    several = _STRING | {"pattern": r"[,\s]"}
-    item = either(listed["items"], several)
-    return either(listed | {"items": item}, item)
-
-
-# By the reader's name. Each gets the schema of the clean value, and the arguments that the reader was made with.
-_READERS: dict[str, Callable[..., Schema]] = {
-    "whole_number": lambda clean, lowest, highest: clean | {"minimum": lowest, "maximum": highest},
-    "choice": lambda _, options, **rest: {"type": "string", "enum": list(options)},
-    "matching": lambda _, pattern, lower, **rest: _like(pattern, any_case=lower),
-    "boolean": lambda clean: either(clean, _WORDS_FOR_BOOLEANS),
-    "text": lambda _: TEXT,
-    "name": lambda _: _like(DNS_NAME.pattern, any_case=True) | {"maxLength": 63},
-    "one_or_many": lambda listed: either(listed, listed["items"]),
-    "words": _words,
-    "host_addresses": _one_or_two_addresses,
-    "bare_addresses": _bare_addresses,
-    "labels": lambda clean: either(clean, _like(".+=.*"), {"type": "array", "items": _like(".+=.*")}),
-    "label_value": lambda _: either(TEXT, NULL),
-    "taint": lambda _: either(_like(f".+:({'|'.join(_EFFECTS)})"), _TAINT_PARTS),
-    "k3s_version": lambda _: _like(r"v?\d+\.\d+\.\d+(([+ -]|%2[Bb])k3s\d+)?"),
-    "dns_name": lambda _: _like(rf"{DNS_NAME.pattern}\.?", any_case=True),
-    "ip_address": lambda _: _like(rf"\[?{_IP}\]?"),
-    "cidr": lambda _: _like(rf"{_IP}(/[\d.]+)?"),
-    "virtual_ip": lambda _: _like(rf"{_IP}(/[\d.]+)?"),
-    "ipv4_range": lambda _: _like(rf"{_IPV4}/[\d.]+"),
-    "_controller": lambda clean: either(clean, {"type": "boolean"}, _WORDS_FOR_BOOLEANS),
-    "bare_controller": lambda clean: either(clean, _READERS["_controller"]({"enum": _CONTROLLERS})),
-    "bare_port": lambda clean: either(clean, {"type": "integer", "minimum": 1, "maximum": 65535}),
-    "_bare_endpoints": lambda clean: either(clean, _words({"type": "array", "items": _STRING}), NULL),
-    "web_address": lambda _: _like("https?://.+"),
-}
+def reads(takes: Schema | Callable[[Schema], Schema]) -> Callable[[Callable[[object], T]], Reader[T]]:
+    return lambda read: Reader(takes, read)
 
 
 class AsWritten(GenerateJsonSchema):
-    """Describes what people write, shorthands included. A reader that is not listed above adds nothing."""
-
-    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Schema:
-        clean, reader = super().function_before_schema(schema), schema["function"]["function"]
-        describe = _READERS.get(getattr(reader, "__qualname__", "").partition(".")[0])
-        return describe(clean, **inspect.getclosurevars(reader).nonlocals) if describe else clean
+    """Keys may be spelt in several ways, and left without a value."""
 
     def dict_schema(self, schema: core_schema.DictSchema) -> Schema:
         values = self.generate_inner(schema["values_schema"]) if "values_schema" in schema else {}

@@ -6,12 +6,14 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator
 
+from k3mesh.spec.json_schema import NULL, TEXT, closed, either, like, reads
 from k3mesh.spec.unquoted import as_typed, rewritten_date
 from k3mesh.spec.values import DNS_NAME, distinct_keys, one_or_many, shown, text
 
 EXAMPLE_VERSION = "v1.36.4+k3s1"
 _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _EFFECTS = {effect.lower(): effect for effect in ("NoSchedule", "PreferNoSchedule", "NoExecute")}
+_TAINT_PARTS = {"key": TEXT, "value": TEXT, "effect": {"enum": list(_EFFECTS.values())}}
 
 
 class Version(NamedTuple):
@@ -31,6 +33,7 @@ class Version(NamedTuple):
         return f"v{self.major}.{self.minor}.{self.patch}+k3s{self.build}"
 
 
+@reads(like(r"v?\d+\.\d+\.\d+(([+ -]|%2[Bb])k3s\d+)?"))
 def k3s_version(value: object) -> str:
     version = Version.parse(as_typed(value) if isinstance(value, int | float) else text(value))
     if version[:3] < (1, 32, 5) or version[:3] == (1, 33, 0):
@@ -51,6 +54,7 @@ def label_key(value: object) -> str:
     return prefix + slash + word
 
 
+@reads(either(TEXT, NULL))
 def label_value(value: object) -> str:
     word = "" if value is None else text(value)
     if error := rewritten_date(word):
@@ -62,6 +66,7 @@ def label_value(value: object) -> str:
     return word
 
 
+@reads(lambda clean: either(clean, like(".+=.*"), {"type": "array", "items": like(".+=.*")}))
 def labels(value: object) -> object:
     if isinstance(value, Mapping):
         return distinct_keys(value)
@@ -71,6 +76,7 @@ def labels(value: object) -> object:
     return {key: word for key, _, word in pairs}
 
 
+@reads(either(like(f".+:({'|'.join(_EFFECTS.values())})"), closed(_TAINT_PARTS, {}) | {"required": ["key", "effect"]}))
 def taint(value: object) -> str:
     if isinstance(value, Mapping) and "key" in value and set(value) <= {"key", "value", "effect"}:
         value = f"{text(value['key'])}={label_value(value.get('value'))}:{text(value.get('effect', ''))}"
@@ -83,9 +89,9 @@ def taint(value: object) -> str:
     return f"{label_key(key)}={label_value(word)}".removesuffix("=") + ":" + _EFFECTS[effect.strip().lower()]
 
 
-K3sVersion = Annotated[str, BeforeValidator(k3s_version)]
+K3sVersion = Annotated[str, k3s_version]
 Labels = Annotated[
-    dict[Annotated[str, BeforeValidator(label_key)], Annotated[str, BeforeValidator(label_value)]],
-    BeforeValidator(labels),
+    dict[Annotated[str, BeforeValidator(label_key)], Annotated[str, label_value]],
+    labels,
 ]
-Taints = Annotated[tuple[Annotated[str, BeforeValidator(taint)], ...], BeforeValidator(one_or_many)]
+Taints = Annotated[tuple[Annotated[str, taint], ...], one_or_many]

@@ -25,9 +25,9 @@ def _port_range(value: object) -> str:
 
 _PATH = matching(r"/[A-Za-z0-9_.~/?&=:,+-]*", "Give a path with no blanks, quotes or %, like /readyz.", lower=False)
 _LINK = matching(r"[A-Za-z0-9_.-]{1,14}[A-Za-z0-9_.*-]?", "Name a link, like cni0 or cali*.", lower=False)
-CheckPath = Annotated[str, BeforeValidator(_PATH)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(words)]
-PortRanges = Annotated[tuple[Annotated[str, BeforeValidator(_port_range)], ...], BeforeValidator(words)]
+CheckPath = Annotated[str, _PATH]
+Names = Annotated[tuple[Name, ...], words]
+PortRanges = Annotated[tuple[Annotated[str, BeforeValidator(_port_range)], ...], words]
 
 
 class Listener(Settings):
@@ -39,7 +39,7 @@ class Listener(Settings):
     port: Port = Field(description="The port on the balancers.")
     backends: Names = Field(description="The hosts that serve it, by name.")
     target_port: Port | None = Field(default=None, description="The port on the backends, if it is another.")
-    allow_cidrs: Annotated[tuple[Cidr, ...], BeforeValidator(words)] = Field(
+    allow_cidrs: Annotated[tuple[Cidr, ...], words] = Field(
         default=(), description="Who may connect, beside the mesh's own hosts."
     )
     https_check: CheckPath | None = Field(
@@ -59,9 +59,9 @@ class Listener(Settings):
 class MeshSpec(Settings):
     """The fields of `MeshArgs`, once they are checked."""
 
-    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), BeforeValidator(bare_addresses)]
+    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), bare_addresses]
     network: Network = Network()
-    inner_links: Annotated[tuple[Annotated[str, BeforeValidator(_LINK)], ...], BeforeValidator(words)] = ()
+    inner_links: Annotated[tuple[Annotated[str, _LINK], ...], words] = ()
     private_tcp: PortRanges = ()
     private_udp: PortRanges = ()
     balancers: Names = ()

@@ -8,11 +8,15 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator
 
+from k3mesh.spec.json_schema import STRING, either, like, reads
 from k3mesh.spec.values import DNS_NAME, matching, shown, text, words
 
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
 _ADDRESS_TYPES = (ipaddress.IPv4Address, ipaddress.IPv6Address, ipaddress.IPv4Network, ipaddress.IPv6Network)
 _KEY = re.compile(r"(ssh-ed25519|ssh-rsa|ecdsa-sha2-nistp\d+) +([A-Za-z0-9+/]+=*)")
+_IPV4 = r"\d{1,3}(\.\d{1,3}){3}"
+_IP = rf"({_IPV4}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)"
+ONE_OR_TWO = either(STRING, {"type": "array", "items": STRING, "minItems": 1, "maxItems": 2})
 _USER = r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}"
 _SSH_ALIAS = re.compile(r"(?=.*_)[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 _HOP = rf"(?:{_USER}@)?(?:[A-Za-z0-9_][A-Za-z0-9_.-]*|\[[0-9A-Fa-f:]+\])(?::\d{{1,5}})?"
@@ -36,6 +40,7 @@ def _usable(address: IpAddress) -> str:
     return str(getattr(address, "ipv4_mapped", None) or address)
 
 
+@reads(like(rf"\[?{_IP}\]?"))
 def ip_address(value: object) -> str:
     address = literal(_written(value).strip("[]"))
     if address is None:
@@ -43,6 +48,7 @@ def ip_address(value: object) -> str:
     return _usable(address)
 
 
+@reads(like(rf"{DNS_NAME.pattern}\.?", any_case=True))
 def dns_name(value: object) -> str:
     word = _written(value).removesuffix(".")
     if len(word) > 253 or not DNS_NAME.fullmatch(word) or word.rpartition(".")[2].isdigit():
@@ -66,6 +72,7 @@ def host_address(value: object) -> str:
         ) from None
 
 
+@reads(ONE_OR_TWO)
 def host_addresses(value: object) -> list[object]:
     addresses = words(value)
     if not 1 <= len(addresses) <= 2:
@@ -80,6 +87,7 @@ def _interface(value: object, example: str) -> ipaddress.IPv4Interface | ipaddre
         raise ValueError(f"{shown(value)} is not valid. Write it like {example}.") from None
 
 
+@reads(like(rf"{_IP}(/[\d.]+)?"))
 def cidr(value: object) -> str:
     interface = _interface(value, "203.0.113.0/24")
     if interface.ip != interface.network.network_address:
@@ -90,6 +98,7 @@ def cidr(value: object) -> str:
     return str(interface.network)
 
 
+@reads(like(rf"{_IPV4}/[\d.]+"))
 def ipv4_range(value: object) -> str:
     network = ipaddress.ip_network(cidr(value))
     if network.version != 4 or not 8 <= network.prefixlen <= 28:
@@ -98,6 +107,7 @@ def ipv4_range(value: object) -> str:
     return str(network)
 
 
+@reads(like(rf"{_IP}(/[\d.]+)?"))
 def virtual_ip(value: object) -> str:
     interface = _interface(value, "192.0.2.100 or 192.0.2.100/24")
     _usable(interface.ip)
@@ -117,6 +127,7 @@ def host_key(value: object) -> str:
     )
 
 
+@reads(like("https?://.+"))
 def web_address(value: object) -> str:
     url = text(value).rstrip("/")
     parts = urlsplit(url)
@@ -127,13 +138,11 @@ def web_address(value: object) -> str:
     return url
 
 
-Ip = Annotated[str, BeforeValidator(ip_address)]
-Cidr = Annotated[str, BeforeValidator(cidr)]
-Ipv4Range = Annotated[str, BeforeValidator(ipv4_range)]
-DnsName = Annotated[str, BeforeValidator(dns_name)]
-HostAddresses = Annotated[tuple[Annotated[str, BeforeValidator(host_address)], ...], BeforeValidator(host_addresses)]
+Ip = Annotated[str, ip_address]
+Cidr = Annotated[str, cidr]
+Ipv4Range = Annotated[str, ipv4_range]
+DnsName = Annotated[str, dns_name]
+HostAddresses = Annotated[tuple[Annotated[str, BeforeValidator(host_address)], ...], host_addresses]
 HostKey = Annotated[str, BeforeValidator(host_key)]
-SshUser = Annotated[str, BeforeValidator(matching(_USER, "Give a login name, like ubuntu.", lower=False))]
-Jump = Annotated[
-    str, BeforeValidator(matching(rf"{_HOP}(?:,{_HOP})*", "Write it as for ssh -J: [user@]host[:port].", lower=False))
-]
+SshUser = Annotated[str, matching(_USER, "Give a login name, like ubuntu.", lower=False)]
+Jump = Annotated[str, matching(rf"{_HOP}(?:,{_HOP})*", "Write it as for ssh -J: [user@]host[:port].", lower=False)]

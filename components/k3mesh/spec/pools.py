@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.base import Deferred, MayBeDeferred, Settings, is_deferred
+from k3mesh.spec.json_schema import either, reads
 from k3mesh.spec.kubernetes_values import Labels, Taints
-from k3mesh.spec.network_values import HostAddresses, HostKey, Ip, Jump, SshUser
+from k3mesh.spec.network_values import ONE_OR_TWO, HostAddresses, HostKey, Ip, Jump, SshUser
 from k3mesh.spec.values import Boolean, Name, Port, RawFlags, Text, choice, distinct_names, matching, whole_number
 
 MOST_NODES = 500
@@ -22,7 +23,7 @@ NETWORK_ZONES = {
 _OTHER_TOOLS_ROLES = {"master": "server", "control-plane": "server", "worker": "agent", "lb": "balancer"}
 
 Role = Literal["balancer", "server", "agent"]
-Site = Annotated[str, BeforeValidator(matching(r".+", "Give the site a name, like office."))]
+Site = Annotated[str, matching(r".+", "Give the site a name, like office.")]
 
 
 class Host(Settings):
@@ -42,7 +43,7 @@ class Host(Settings):
         None, description="SSH port. Else the pool's, your SSH config's, or 22."
     )
     jump: Annotated[Jump | Deferred, MayBeDeferred] | None = Field(
-        None, description="SSH jump host, as `[user@]host[:port]`. Else the pool's or your SSH config's."
+        None, description="SSH jump host (bastion), as `[user@]host[:port]`. Else the pool's or your SSH config's."
     )
     host_key: Annotated[HostKey | Deferred, MayBeDeferred] | None = Field(
         None, description="The public host key. Else the one in your `known_hosts`, or the first one seen, is pinned."
@@ -64,6 +65,7 @@ class Host(Settings):
         return any(is_deferred(value) for _, value in self)
 
 
+@reads(lambda hosts: hosts | {"additionalProperties": either(hosts["additionalProperties"], ONE_OR_TWO)})
 def bare_addresses(hosts: object) -> object:
     if not isinstance(hosts, Mapping):
         raise ValueError("must map each node's name to its details, like {node-1: {address: 192.0.2.10}}.")
@@ -79,25 +81,25 @@ class Pool(Settings):
     Example: `Pool(role="server", count=3, type="cpx22", location="fsn1")`
     """
 
-    role: Annotated[Role, BeforeValidator(choice("balancer", "server", "agent", mistaken=_OTHER_TOOLS_ROLES))] = Field(
-        description="`balancer`, `server` or `agent`.", examples=["server"]
+    role: Annotated[Role, choice("balancer", "server", "agent", mistaken=_OTHER_TOOLS_ROLES)] = Field(
+        description="`balancer`, `server` (control plane) or `agent` (worker).", examples=["server"]
     )
-    count: Annotated[int, BeforeValidator(whole_number(0, MOST_NODES))] | None = Field(
+    count: Annotated[int, whole_number(0, MOST_NODES)] | None = Field(
         None, description="How many Hetzner VMs. They are named `<pool>-1`, `<pool>-2` and so on."
     )
-    type: (
-        Annotated[str, BeforeValidator(matching(r"[a-z]+\d+[a-z0-9-]*", "Give a Hetzner type, like cpx22."))] | None
-    ) = Field(None, description="Hetzner server type, like `cpx22`. Fixed once a VM exists.")
-    location: Annotated[str, BeforeValidator(choice(*NETWORK_ZONES))] | None = Field(
+    type: Annotated[str, matching(r"[a-z]+\d+[a-z0-9-]*", "Give a Hetzner type, like cpx22.")] | None = Field(
+        None, description="Hetzner server type, like `cpx22`. Fixed once a VM exists."
+    )
+    location: Annotated[str, choice(*NETWORK_ZONES)] | None = Field(
         None, description="Hetzner location, like `fsn1`. Fixed once a VM exists."
     )
-    image: (
-        Annotated[str, BeforeValidator(matching(r"[a-z0-9][a-z0-9.-]*", "Give an image, like debian-12."))] | None
-    ) = Field(None, description="Hetzner image for new VMs: Debian 12+ or Ubuntu 22.04+. `ubuntu-24.04` if left out.")
-    mesh_block: Annotated[int, BeforeValidator(whole_number(0, 255))] | None = Field(
+    image: Annotated[str, matching(r"[a-z0-9][a-z0-9.-]*", "Give an image, like debian-12.")] | None = Field(
+        None, description="Hetzner image for new VMs: Debian 12+ or Ubuntu 22.04+. `ubuntu-24.04` if left out."
+    )
+    mesh_block: Annotated[int, whole_number(0, 255)] | None = Field(
         None, description="Which 256th of the mesh range the VMs' addresses start in. Needed only after a collision."
     )
-    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), BeforeValidator(bare_addresses)] | None = Field(
+    hosts: Annotated[dict[Name, Host], BeforeValidator(distinct_names), bare_addresses] | None = Field(
         None, description="Existing hosts, by node name."
     )
     user: SshUser | None = Field(None, description="Default for the pool's hosts.")

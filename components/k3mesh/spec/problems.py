@@ -1,4 +1,4 @@
-"""How k3mesh says no: every problem at once, each by key path and with its cure."""
+"""How k3mesh says no: every problem at once, each by key path and with its fix."""
 
 import difflib
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The cure for an unknown word: the nearest choice, or else all of them."""
+    """The fix for an unknown word: the nearest choice, or else all of them."""
     options = list(choices)
     match = closest(word, options)
     return f"Did you mean {match}?" if match else f"Use one of: {abridge(options, 20)}."

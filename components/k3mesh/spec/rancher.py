@@ -51,8 +51,8 @@ class LetsEncrypt(Settings):
     Example: `LetsEncrypt(email="ops@example.com")`
     """
 
-    email: Annotated[str, BeforeValidator(matching(_EMAIL, "Give one address, like ops@example.com.", lower=False))] = (
-        Field(description="The account's contact address.", examples=["ops@example.com"])
+    email: Annotated[str, matching(_EMAIL, "Give one address, like ops@example.com.", lower=False)] = Field(
+        description="The account's contact address.", examples=["ops@example.com"]
     )
     environment: Annotated[Literal["production", "staging"], _one_of(_ENVIRONMENTS)] = Field(
         "production", description="`staging` has higher rate limits, and certificates that nobody trusts."
@@ -75,18 +75,16 @@ class RancherSpec(Settings):
     version: Annotated[str, BeforeValidator(_version)] = Field(
         PINNED_VERSION, description="The Rancher release. If left out, it follows k3mesh's."
     )
-    replicas: Annotated[int, BeforeValidator(whole_number(1, 50))] | None = Field(
+    replicas: Annotated[int, whole_number(1, 50)] | None = Field(
         None, description="If left out, one for each node without taints, up to 3."
     )
     cert_manager: Boolean | None = Field(
         None, description="False if you run your own. If left out, it is installed unless `tls` is `supplied`."
     )
-    ingress_class: (
-        Annotated[str, BeforeValidator(matching(DNS_NAME.pattern, "Name an IngressClass, like nginx."))] | None
-    ) = Field(None, description="The IngressClass of your own ingress controller.")
-    timeout: Annotated[int, BeforeValidator(whole_number(1, 86400))] = Field(
-        900, description="Seconds that `up` waits for each chart."
+    ingress_class: Annotated[str, matching(DNS_NAME.pattern, "Name an IngressClass, like nginx.")] | None = Field(
+        None, description="The IngressClass of your own ingress controller."
     )
+    timeout: Annotated[int, whole_number(1, 86400)] = Field(900, description="Seconds that `up` waits for each chart.")
     values: ChartValues = Field({}, description="Further values for Rancher's chart.")
 
 

@@ -72,7 +72,7 @@ def read_spec(written: object) -> Reading:
             return Reading(ClusterSpec.model_validate(settings), problems)
         except ValidationError as invalid:
             errors = invalid.errors(include_url=False)
-        # A misspelt key also makes the right one go missing: mend those first, and report them alone.
+        # A misspelt key also makes the right one go missing: fix those first, and report them alone.
         errors = [error for error in errors if error["type"] == "extra_forbidden"] or errors
         explained = {problem.path for problem in problems}
         # A list is set aside whole for one bad item, and is then not to be called missing.

@@ -5,8 +5,9 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.base import Settings
+from k3mesh.spec.json_schema import NULL, STRING, either, reads
 from k3mesh.spec.network_values import web_address
-from k3mesh.spec.values import DNS_NAME, Boolean, Text, distinct_keys, distinct_names, matching, text, words
+from k3mesh.spec.values import DNS_NAME, Boolean, Text, as_words, distinct_keys, distinct_names, matching, text, words
 
 _REGISTRY = rf"\*|(?:{DNS_NAME.pattern}|\[[0-9a-f:]+\])(?::\d{{1,5}})?"
 _LONGEST_PEM = 32_000
@@ -30,18 +31,19 @@ def _certificates(value: object) -> str:
     raise ValueError(f"must be PEM certificates, up to {_LONGEST_PEM} characters. Paste them below 'ca: |'.")
 
 
+@reads(lambda clean: either(clean, as_words({"type": "array", "items": STRING}), NULL))
 def _bare_endpoints(value: object) -> object:
     return {"endpoint": value} if isinstance(value, str | list | None) else value
 
 
-Registry = Annotated[str, BeforeValidator(matching(_REGISTRY, "Name a registry like ghcr.io, with no scheme or path."))]
-HostPath = Annotated[str, BeforeValidator(matching(r"/.+", "Give an absolute path on the nodes.", lower=False))]
+Registry = Annotated[str, matching(_REGISTRY, "Name a registry like ghcr.io, with no scheme or path.")]
+HostPath = Annotated[str, matching(r"/.+", "Give an absolute path on the nodes.", lower=False)]
 
 
 class RegistryMirror(Settings):
     """Where a registry's images come from."""
 
-    endpoint: Annotated[tuple[Annotated[str, BeforeValidator(_endpoint)], ...], BeforeValidator(words)] = Field(
+    endpoint: Annotated[tuple[Annotated[str, BeforeValidator(_endpoint)], ...], words] = Field(
         (), description="URLs to try in order, before the registry itself."
     )
     rewrite: Annotated[dict[Text, Text], BeforeValidator(distinct_keys)] = Field(
@@ -78,9 +80,9 @@ class Registries(Settings):
     Example: `Registries(mirrors={"docker.io": {"endpoint": ["https://mirror.example.com"]}})`
     """
 
-    mirrors: Annotated[
-        dict[Registry, Annotated[RegistryMirror, BeforeValidator(_bare_endpoints)]], BeforeValidator(distinct_names)
-    ] = Field({}, description="By registry, like `docker.io`; `*` is every one.")
+    mirrors: Annotated[dict[Registry, Annotated[RegistryMirror, _bare_endpoints]], BeforeValidator(distinct_names)] = (
+        Field({}, description="By registry, like `docker.io`; `*` is every one.")
+    )
     configs: Annotated[dict[Registry, RegistryConfig], BeforeValidator(distinct_names)] = Field(
         {}, description="By the host of a registry or mirror."
     )

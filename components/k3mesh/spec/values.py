@@ -1,4 +1,4 @@
-"""Plain values as people and Pulumi's CLI write them. Each reader returns the one clean form or says the cure."""
+"""Plain values as people and Pulumi's CLI write them. Each reader returns the one clean form or says the fix."""
 
 import re
 import reprlib
@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from k3mesh.spec.json_schema import STRING, TEXT, WORDS_FOR_BOOLEANS, Reader, Schema, either, like, reads
 from k3mesh.spec.problems import suggest
 from k3mesh.spec.unquoted import LONGEST_SHOWN, Unquoted, as_typed, changed, was_changed
 
@@ -28,6 +29,7 @@ def shown(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else reprlib.repr(value)
 
 
+@reads(TEXT)
 def text(value: object) -> str:
     if was_changed(value) and not isinstance(value, float):
         raise changed(value)
@@ -47,17 +49,19 @@ def text(value: object) -> str:
     return stripped
 
 
-def matching(pattern: str, cure: str, *, lower: bool = True) -> Callable[[object], str]:
+def matching(pattern: str, fix: str, *, lower: bool = True) -> Reader[str]:
+    @reads(like(pattern, any_case=lower))
     def read(value: object) -> str:
         word = text(value).lower() if lower else text(value)
         if not re.fullmatch(pattern, word):
-            raise ValueError(f"{shown(value)} is not valid. {cure}")
+            raise ValueError(f"{shown(value)} is not valid. {fix}")
         return word
 
     return read
 
 
-def choice(*options: str, mistaken: Mapping[str, str] | None = None) -> Callable[[object], str]:
+def choice(*options: str, mistaken: Mapping[str, str] | None = None) -> Reader[str]:
+    @reads(STRING | {"enum": list(options)})
     def read(value: object) -> str:
         word = text(value).lower()
         if word not in options:
@@ -67,6 +71,7 @@ def choice(*options: str, mistaken: Mapping[str, str] | None = None) -> Callable
     return read
 
 
+@reads(lambda clean: either(clean, WORDS_FOR_BOOLEANS))
 def boolean(value: object) -> bool:
     word = str(value).strip().lower() if isinstance(value, str | int) else ""
     if word in ("true", "yes", "on", "1"):
@@ -82,7 +87,8 @@ def _is_another_number(value: object) -> bool:
     return "," in typed or bool(re.fullmatch(r"0+[1-7][0-7]+", typed))
 
 
-def whole_number(lowest: int, highest: int) -> Callable[[object], int]:
+def whole_number(lowest: int, highest: int) -> Reader[int]:
+    @reads(lambda clean: clean | {"minimum": lowest, "maximum": highest})
     def read(value: object) -> int:
         if _is_another_number(value):
             raise changed(value)
@@ -96,6 +102,7 @@ def whole_number(lowest: int, highest: int) -> Callable[[object], int]:
     return read
 
 
+@reads(lambda listed: either(listed, listed["items"]))
 def one_or_many(value: object) -> list[object]:
     items = list(value) if isinstance(value, list | tuple) else [value]
     if len(items) > LONGEST_LIST:
@@ -103,6 +110,12 @@ def one_or_many(value: object) -> list[object]:
     return items
 
 
+def as_words(listed: Schema) -> Schema:
+    item = either(listed["items"], STRING | {"pattern": r"[,\s]"})
+    return either(listed | {"items": item}, item)
+
+
+@reads(as_words)
 def words(value: object) -> list[object]:
     """A list whose items never hold a comma or a blank, so one string may carry several."""
     items: list[object] = []
@@ -114,6 +127,7 @@ def words(value: object) -> list[object]:
     return one_or_many(items)
 
 
+@reads(like(DNS_NAME.pattern, any_case=True) | {"maxLength": 63})
 def name(value: object) -> str:
     word = text(value).lower()
     if len(word) > 63 or not DNS_NAME.fullmatch(word):
@@ -144,9 +158,9 @@ def distinct_keys(written: object) -> object:
     return _distinct(written, str)
 
 
-Text = Annotated[str, BeforeValidator(text)]
-Name = Annotated[str, BeforeValidator(name)]
+Text = Annotated[str, text]
+Name = Annotated[str, name]
 RawFlags = Annotated[dict[Text, Any], BeforeValidator(distinct_keys)]
-Boolean = Annotated[bool, BeforeValidator(boolean)]
-Port = Annotated[int, BeforeValidator(whole_number(1, 65535))]
-Counter = Annotated[int, BeforeValidator(whole_number(0, 10**15))]
+Boolean = Annotated[bool, boolean]
+Port = Annotated[int, whole_number(1, 65535)]
+Counter = Annotated[int, whole_number(0, 10**15)]

@@ -91,10 +91,10 @@ def _kind_at(path: str) -> dict[str, str]:
     return {"apiVersion": "/".join(steps[2:4]), "kind": steps[-2].removesuffix("s").capitalize()}
 
 
-def _the_one(kind: str, name: str, candidates: Sequence[tuple[str, T]], cure: str) -> T:
+def _the_one(kind: str, name: str, candidates: Sequence[tuple[str, T]], fix: str) -> T:
     found = [item for its_name, item in candidates if its_name == name]
     if len(found) > 1:
-        raise LookupError(f"More than one {kind} is named {name}. {cure}")
+        raise LookupError(f"More than one {kind} is named {name}. {fix}")
     if not found:
         names = sorted({its_name for its_name, _ in candidates})
         raise LookupError(f"No {kind} is named {name}. {suggest(name, names) if names else 'There is none at all.'}")

@@ -30,30 +30,30 @@ class Soak:
         self.failed_ups = 0
 
     def strike(self, fault):
-        """Returns what mends it."""
-        lab, host, mend = self.lab, fault.host, ExitStack()
+        """Returns what fixes it."""
+        lab, host, fix = self.lab, fault.host, ExitStack()
         match fault.kind:
             case "kill":
                 lab.kill(host)
-                mend.callback(lab.boot, host)
+                fix.callback(lab.boot, host)
             case "freeze":
                 lab.freeze(host)
-                mend.callback(lab.thaw, host)
+                fix.callback(lab.thaw, host)
             case "partition":
                 lab.faults.partition(host, True)
-                mend.callback(lab.faults.partition, host, False)
+                fix.callback(lab.faults.partition, host, False)
             case "reboot":
                 lab.sh(host, SHORT_SHUTDOWN)
                 lab.reboot(host)
-        return mend
+        return fix
 
     def suffer(self, fault):
-        mend = self.strike(fault)
+        fix = self.strike(fault)
         time.sleep(fault.seconds)
         self.lasting.close()
-        self.lasting = mend
+        self.lasting = fix
         if not fault.overlaps:
-            mend.close()
+            fix.close()
 
     def edit(self, edit):
         """Hosts are back first, but nobody waits for the cluster to recover."""

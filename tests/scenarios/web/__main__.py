@@ -18,5 +18,7 @@ servers = {
     for name in settings["hosts"]
     if name.startswith("web-")
 }
+# More than an environment variable holds.
+HostCommand("long", HostCommandArgs(mesh, "web-1", "seq 50000"))
 pulumi.export("addresses", mesh.addresses)
 pulumi.export("runs", {name: server.stdout for name, server in servers.items()})

@@ -28,7 +28,7 @@ def kubeconfig(
     listed = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
     files = [path.expanduser() for path in ([file] if file else listed or [Path("~/.kube/config")])]
     with stored(stack, cluster, as_json=as_json) as found:
-        name, admin = context or found.founded().k3s.name, found.outcome("credentials", Admin)
+        name, admin = context or found.bootstrapped().k3s.name, found.outcome("credentials", Admin)
         if admin is None:
             raise Failure(
                 "The stack has no kubeconfig yet: pulumi up stopped before the servers were up. Run it again."

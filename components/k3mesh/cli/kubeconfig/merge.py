@@ -2,16 +2,20 @@
 
 import base64
 import hashlib
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 from cryptography import x509
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.util import load_yaml_guess_indent
 
-from k3mesh.cli.kubeconfig import yaml_edit
 from k3mesh.node.system import write
 from k3mesh.remote.report import Failure
 from k3mesh.render.yaml_text import yaml_text
@@ -50,7 +54,7 @@ class _File:
                 raise self._refusal(f"is not a kubeconfig: {kind}s must list entries with a name and a {kind}")
 
     def _refusal(self, why: str) -> Failure:
-        return Failure(f"{self.path} {why}, so nothing was changed. Mend it, or name another with --file.")
+        return Failure(f"{self.path} {why}, so nothing was changed. Fix it, or name another with --file.")
 
     def index(self, kind: str, name: str) -> int | None:
         return next(
@@ -61,26 +65,40 @@ class _File:
         return self.data[f"{kind}s"][self.index(kind, name)].get(kind) or {}
 
     def put(self, kind: str, name: str, body: Body) -> None:
-        entries, index = list(self.data.get(f"{kind}s") or []), self.index(kind, name)
-        if index is None:
-            entries.insert(0, {"name": name, kind: body})
-        else:
-            entries[index] = entries[index] | {kind: body}
-        self._edit(
-            {f"{kind}s": entries}, lambda: yaml_edit.with_item(self.text, f"{kind}s", index, entries[index or 0])
-        )
+        key, index = f"{kind}s", self.index(kind, name)
+
+        def change(document: Body, styled: Callable[[Any], Any]) -> None:
+            if index is not None:
+                document[key][index][kind] = styled(body)
+            elif document.get(key):
+                document[key].insert(0, styled({"name": name, kind: body}))
+            else:
+                document[key] = styled([{"name": name, kind: body}])
+
+        self._edit(change)
 
     def select(self, context: str) -> None:
-        self._edit({"current-context": context}, lambda: yaml_edit.with_key(self.text, "current-context", context))
+        self._edit(lambda document, styled: document.update(styled({"current-context": context})))
 
-    def _edit(self, change: Body, edited: Callable[[], str]) -> None:
-        if (wanted := self.data | change) == self.data:
+    def _edit(self, change: Callable[[Body, Callable[[Any], Any]], None]) -> None:
+        """Comments, order and spelling stay, since ruamel.yaml keeps them."""
+        # Each key apart, so that an alias shares nothing with what is changed.
+        wanted = {key: deepcopy(value) for key, value in self.data.items()}
+        change(wanted, lambda value: value)
+        if wanted == self.data:
             return
-        text, self.data = edited(), wanted
+        editor, edited = YAML(), io.StringIO()
+        editor.preserve_quotes, editor.width = True, 2**30
+        with suppress(YAMLError):
+            _, indent, offset = load_yaml_guess_indent(self.text)
+            editor.indent(sequence=indent, offset=offset)
+            # By way of our own text, which has the quotes that kubectl's YAML 1.1 needs.
+            change(document := editor.load(self.text), lambda value: editor.load(yaml_text(value, sort_keys=False)))
+            editor.dump(document, edited)
         # Anchors and the like can defeat an edit in place. The file is then written anew, as kubectl would.
-        self.text = yaml_text(wanted, sort_keys=False, width=2**30)
-        with suppress(yaml.YAMLError):
-            self.text = text if yaml.safe_load(text) == wanted else self.text
+        is_right = yaml.safe_load(edited.getvalue()) == wanted
+        self.text = edited.getvalue() if is_right else yaml_text(wanted, sort_keys=False, width=2**30)
+        self.data = wanted
 
 
 def _is_entry(entry: object, kind: str) -> bool:

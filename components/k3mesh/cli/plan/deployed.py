@@ -4,7 +4,8 @@ import json
 from collections.abc import Mapping
 
 from k3mesh.cli.plan.hetzner_changes import AtHetzner
-from k3mesh.cli.stack_state import StoredCluster, ask_pulumi, clusters_in, the_one
+from k3mesh.cli.pulumi_cli import ask_pulumi
+from k3mesh.cli.stack_state import StoredCluster, clusters_in, the_one
 from k3mesh.forecast.change import Change
 from k3mesh.forecast.steps import Forecast, forecast
 from k3mesh.plan import Plan, build_plan

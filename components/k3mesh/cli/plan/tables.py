@@ -158,4 +158,10 @@ def _steps(forecast: "Forecast") -> Rows:
         if quorum := step.quorum:
             verdict = f"{'holds' if quorum.holds else 'LOST, so the API pauses'}: {quorum.up} of {quorum.members} up"
         what = f"{step.subject} ({step.detail})" if step.detail else step.subject
-        yield str(number), step.action, listing(step.nodes, len(step.nodes)), what, verdict
+        yield (
+            str(number),
+            "bootstrap" if step.action == "found" else step.action,
+            listing(step.nodes, len(step.nodes)),
+            what,
+            verdict,
+        )

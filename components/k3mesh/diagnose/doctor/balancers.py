@@ -27,7 +27,7 @@ def backend_states(case: Case, frontend: Frontend) -> dict[str, dict[str, bool]]
     }
 
 
-def passed_over(case: Case) -> list[str]:
+def deprioritised(case: Case) -> list[str]:
     """Backends that are up, but fail a balancer's quick check or are set aside."""
     slow = set()
     for frontend in case.job.balancers.frontends:
@@ -40,29 +40,29 @@ def passed_over(case: Case) -> list[str]:
 
 
 def address(case: Case) -> Iterator[Finding]:
-    plan, holders, floating = case.job.balancers, case.holders, case.job.k3s.endpoint.address
+    plan, active, floating = case.job.balancers, case.active_balancers, case.job.k3s.endpoint.address
     at_hetzner = isinstance(plan.failover, HetznerFailover)
     online = [name for name in plan.balancers if name in case.job.access.logins]
     unseen = [name for name in online if name not in case.facts.hosts and case.serves(name)]
     departing = case.roster.with_role(plan.role).keys() - plan.balancers.keys()
     # At Hetzner the election runs over the mesh, so a broken path there already explains two winners.
-    if len(holders) > 1 and (not at_hetzner or case.sound(*holders[:2])):
+    if len(active) > 1 and (not at_hetzner or case.sound(*active[:2])):
         link = "on the mesh link" if at_hetzner else "between them"
-        cause = f"{' and '.join(holders)} each hold {floating}: they do not hear each other, so connections break."
-        cure = f"Let VRRP (IP protocol 112) through {link}, and remove the address if it was added by hand."
-        yield Finding(Code.ADDRESS_SPLIT, tuple(holders), cause, cure)
-    elif not holders and not unseen and not departing and (case.survey.ready or not case.survey.seen):
+        cause = f"{' and '.join(active)} each hold {floating}: they do not hear each other, so connections break."
+        fix = f"Let VRRP (IP protocol 112) through {link}, and remove the address if it was added by hand."
+        yield Finding(Code.ADDRESS_SPLIT, tuple(active), cause, fix)
+    elif not active and not unseen and not departing and (case.survey.ready or not case.survey.seen):
         able = [name for name in online if case.serves(name)]
         cause = f"No balancer holds {floating}, so " + (
             "it cannot fail over." if at_hetzner else "nothing answers there."
         )
-        cure = (
+        fix = (
             f"keepalived stands aside while it is stopped, or while HAProxy is or has no backend. "
             f"See {case.journal(able[0], keepalived.UNIT)}"
             if able
             else "Bring a balancer back: it takes the address by itself."
         )
-        yield Finding(Code.ADDRESS_UNHELD, tuple(online), cause, cure)
+        yield Finding(Code.ADDRESS_UNHELD, tuple(online), cause, fix)
 
 
 def backends(case: Case) -> Iterator[Finding]:
@@ -82,17 +82,17 @@ def backends(case: Case) -> Iterator[Finding]:
             no_ingress |= {name: [*no_ingress.get(name, ()), str(frontend.backend_port)] for name in dead}
         elif dead and not alive:
             cause = f"No node answers on port {frontend.backend_port}, so port {frontend.port} leads nowhere."
-            cure = "Run the service with that NodePort or hostPort, or correct its targetPort and pools under forward."
-            yield Finding(Code.FORWARD_DOWN, tuple(dead), cause, cure)
+            fix = "Run the service with that NodePort or hostPort, or correct its targetPort and pools under forward."
+            yield Finding(Code.FORWARD_DOWN, tuple(dead), cause, fix)
     for name, ports in no_ingress.items():
         cause = f"No ingress controller answers on its port {' or '.join(ports)}, so it gets no such traffic."
-        cure = (
+        fix = (
             "See kubectl -n kube-system get pods -o wide for Traefik's pod there. If it is ready, remove what blocks "
             "that port or its health check inside the mesh; or delete the pod, which writes its host ports anew."
             if _traefik_is_ours(case)
             else "Install your controller, or set ingress.httpPort, httpsPort and pools to where it listens."
         )
-        yield Finding(Code.INGRESS_DOWN, (name,), cause, cure)
+        yield Finding(Code.INGRESS_DOWN, (name,), cause, fix)
 
 
 def _traefik_is_ours(case: Case) -> bool:
@@ -107,8 +107,8 @@ def _missed(frontend: Frontend, failing: list[tuple[str, str]]) -> Iterator[Find
             f"HAProxy on {abridge(balancers)} takes {abridge(nodes)} for down in its frontend {frontend.name}, "
             "though it answers others."
         )
-        cure = f"Remove what blocks TCP {frontend.backend_port} on the mesh link. If nothing does: {RECONCILE}"
-        yield Finding(Code.BACKEND_DOWN, (name, *others), cause, cure)
+        fix = f"Remove what blocks TCP {frontend.backend_port} on the mesh link. If nothing does: {RECONCILE}"
+        yield Finding(Code.BACKEND_DOWN, (name, *others), cause, fix)
 
 
 def joining(case: Case, explained: bool) -> Iterator[Finding]:
@@ -129,8 +129,8 @@ def joining(case: Case, explained: bool) -> Iterator[Finding]:
                 f"It cannot fetch {url}/cacerts ({fault.detail}). "
                 'A k3s that has to join there loops on "failed to get CA certs".'
             )
-            cure = (
+            fix = (
                 "Open the way to that address. If the host sends from another address than the one listed for it, "
-                "mark it nat: true. If a router kept the last holder's MAC, set endpoint.virtualMac."
+                "mark it nat: true. If a router kept the last active balancer's MAC, set endpoint.virtualMac."
             )
-            yield Finding(Code.JOIN_URL_FAILS, (name,), cause, cure)
+            yield Finding(Code.JOIN_URL_FAILS, (name,), cause, fix)

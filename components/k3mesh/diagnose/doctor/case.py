@@ -93,7 +93,7 @@ class Case:
         return next((nodes for nodes in lists if nodes is not None), None)
 
     @cached_property
-    def holders(self) -> list[str]:
+    def active_balancers(self) -> list[str]:
         plan = self.job.balancers
         address = plan.failover.election_address(len(self.roster.with_role(plan.role) or plan.balancers))
         return [name for name, facts in self.seen(plan.role).items() if address is None or facts.holds.get(address)]

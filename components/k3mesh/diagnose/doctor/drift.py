@@ -20,7 +20,7 @@ def fingerprint(file: File) -> tuple[str, int]:
 def hosts(case: Case) -> Iterator[Finding]:
     for name, facts in case.facts.hosts.items():
         if name not in case.blank:
-            yield from (Finding(code, (name,), cause, cure) for code, cause, cure in _host(case, name, facts))
+            yield from (Finding(code, (name,), cause, fix) for code, cause, fix in _host(case, name, facts))
 
 
 def _host(case: Case, name: str, facts: HostFacts) -> Iterator[tuple[Code, str, str]]:
@@ -47,8 +47,8 @@ def _host(case: Case, name: str, facts: HostFacts) -> Iterator[tuple[Code, str, 
         yield Code.DRIFT_VERSION, f"Its k3s binary or images are not those of {case.job.k3s.version}.", RECONCILE
     if facts.firewall in ("missing", "changed"):
         how = "is gone, so the cluster's ports are open" if facts.firewall == "missing" else "differs from its file"
-        cure = f"Run systemctl restart {FIREWALL_UNIT} there. Keep rules of your own in another table."
-        yield Code.DRIFT_FIREWALL, f"The nftables table inet k3mesh {how}.", cure
+        fix = f"Run systemctl restart {FIREWALL_UNIT} there. Keep rules of your own in another table."
+        yield Code.DRIFT_FIREWALL, f"The nftables table inet k3mesh {how}.", fix
     if foreign := [path for path in facts.config_files if path not in right]:
         cause = f"k3s also reads {abridge(foreign)}, which k3mesh did not write and which can override the plan."
         yield Code.DRIFT_FOREIGN_CONFIG, cause, "Move the settings to k3s in the stack file, and delete the file."
@@ -64,8 +64,8 @@ def labels(case: Case) -> Iterator[Finding]:
     for name, node in (case.nodes or {}).items():
         if name not in case.job.k3s.nodes and CORDONED in node["metadata"].get("annotations", {}):
             cause = "It takes no new pods: k3mesh cordoned it for a removal that did not finish."
-            cure = "Run pulumi up, which says what stops that. To keep the node, put it back in the stack file first."
-            yield Finding(Code.DRIFT_LABELS, (name,), cause, cure)
+            fix = "Run pulumi up, which says what stops that. To keep the node, put it back in the stack file first."
+            yield Finding(Code.DRIFT_LABELS, (name,), cause, fix)
         if name not in case.job.access.logins or name not in case.job.k3s.nodes:
             continue
         if patch := node_patch(node, case.job.k3s.nodes[name]):

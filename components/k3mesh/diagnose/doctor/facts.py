@@ -98,6 +98,6 @@ class Facts(Record):
 class History(Record):
     """What the stack's state adds to the job."""
 
-    founded: datetime | None = None
+    bootstrapped: datetime | None = None
     kubeconfig_expires: datetime | None = None
     unfinished: tuple[str, ...] = ()

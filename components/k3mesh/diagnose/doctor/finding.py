@@ -64,7 +64,7 @@ class Finding:
     hosts: tuple[str, ...]
     """The likeliest culprit first. Empty if no host is concerned."""
     cause: str
-    cure: str
+    fix: str
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:

@@ -33,23 +33,23 @@ def verdicts(case: Case) -> Iterator[Finding]:
     token = "Make a read-write token, set it with pulumi config set --secret hcloud:token, and run pulumi up."
     if ours.error and not ours.error.startswith(_NO_ANSWER):
         cause = f"Hetzner's API refuses to show the floating IP ({ours.error}), so a failover would fail too."
-        cures = {"unauthorized": token, "not_found": "The floating IP was deleted. Run pulumi up --refresh."}
+        fixes = {"unauthorized": token, "not_found": "The floating IP was deleted. Run pulumi up --refresh."}
         wait = "See status.hetzner.com, and whether something else uses up the project's 3,600 requests an hour."
-        yield Finding(Code.HETZNER_API, (), cause, cures.get(ours.error.partition(":")[0], wait))
+        yield Finding(Code.HETZNER_API, (), cause, fixes.get(ours.error.partition(":")[0], wait))
         return
-    if len(case.holders) != 1 or not case.serves(holder := case.holders[0]):
+    if len(case.active_balancers) != 1 or not case.serves(active := case.active_balancers[0]):
         return
-    report = case.facts.hosts[holder].balancer
+    report = case.facts.hosts[active].balancer
     error = report.assignment.error if report and report.assignment else None
-    logs = case.journal(holder, keepalived.WATCH_UNIT)
-    cure = token if error and error.startswith(("token_readonly", "unauthorized")) else f"See {logs}"
-    astray = [f"{failover.floating_ips[ip]} to {to or 'nobody'}" for ip, to in case.routed_to.items() if to != holder]
-    # A holder with no backend leaves the address where it is.
+    logs = case.journal(active, keepalived.WATCH_UNIT)
+    fix = token if error and error.startswith(("token_readonly", "unauthorized")) else f"See {logs}"
+    astray = [f"{failover.floating_ips[ip]} to {to or 'nobody'}" for ip, to in case.routed_to.items() if to != active]
+    # An active balancer with no backend leaves the address where it is.
     if astray and case.survey.ready:
-        cause = f"{holder} is the elected holder, but Hetzner routes {abridge(astray)}."
+        cause = f"{active} is the active balancer, but Hetzner routes {abridge(astray)}."
         if error:
-            yield Finding(Code.HETZNER_DISAGREES, (holder,), f"{cause} Its last try ended in: {error}.", cure)
+            yield Finding(Code.HETZNER_DISAGREES, (active,), f"{cause} Its last try ended in: {error}.", fix)
         else:
-            yield Finding(Code.HETZNER_DISAGREES, (holder,), cause, f"It takes it back within 30 s. If not: {logs}")
+            yield Finding(Code.HETZNER_DISAGREES, (active,), cause, f"It takes it back within 30 s. If not: {logs}")
     elif error:
-        yield Finding(Code.HETZNER_API, (holder,), f"Its calls to Hetzner's API fail ({error}).", cure)
+        yield Finding(Code.HETZNER_API, (active,), f"Its calls to Hetzner's API fail ({error}).", fix)

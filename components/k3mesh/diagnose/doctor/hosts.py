@@ -7,7 +7,7 @@ from k3mesh.diagnose.doctor.facts import HostFacts, Silence
 from k3mesh.diagnose.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.lifecycle.hosts.host_checks import MOST_SKEW_SECONDS
 from k3mesh.lifecycle.k3s.verify import OFFLINE_BUT_RUNNING, OFFLINE_FIX
-from k3mesh.node.host.disks import CURE as DISK_CURE
+from k3mesh.node.host.disks import FIX as DISK_FIX
 from k3mesh.remote.session import Fault
 from k3mesh.render import haproxy
 from k3mesh.render.k3s import UNITS
@@ -43,8 +43,8 @@ def answers(case: Case) -> Iterator[Finding]:
 
 
 def _not_examined(name: str, why: str) -> Finding:
-    cure = "If it is overloaded or far away, allow more time with --timeout. Otherwise look at its disk and memory."
-    return Finding(Code.NOT_EXAMINED, (name,), f"Some of its checks did not finish ({why}).", cure)
+    fix = "If it is overloaded or far away, allow more time with --timeout. Otherwise look at its disk and memory."
+    return Finding(Code.NOT_EXAMINED, (name,), f"Some of its checks did not finish ({why}).", fix)
 
 
 def _silent(case: Case, name: str, silence: Silence) -> Finding:
@@ -62,10 +62,10 @@ def _silent(case: Case, name: str, silence: Silence) -> Finding:
     if silence.fault not in _NO_CONNECTION:
         code = Code.HOST_KEY_CHANGED if silence.fault is Fault.HOST_KEY else Code.SSH_REFUSED
         # The advice opens with one sentence of cause, which may quote ssh in brackets.
-        cause, stop, cure = (
+        cause, stop, fix = (
             silence.advice.rpartition("). ") if silence.said in silence.advice else silence.advice.partition(". ")
         )
-        return Finding(code, (name,), f"It was not examined: {cause}{stop.strip()}", cure)
+        return Finding(code, (name,), f"It was not examined: {cause}{stop.strip()}", fix)
     login = case.job.access.logins[name]
     otherwise = f"If it stays down for now, set offline: [{name}]; if for good, remove it from the stack file."
     if frozen:
@@ -73,11 +73,11 @@ def _silent(case: Case, name: str, silence: Silence) -> Finding:
         return Finding(Code.HOST_FROZEN, (name,), cause, f"Reset it; if it is only slow, raise --timeout. {otherwise}")
     if in_mesh:
         cause = f"It answers in the mesh, but SSH to {login.address} fails ({silence.said}), so it was not examined."
-        cure = "Check sshd there, and any firewall or jump host on the way. On a slow link, raise --timeout."
-        return Finding(Code.SSH_BLOCKED, (name,), cause, cure)
+        fix = "Check sshd there, and any firewall or jump host on the way. On a slow link, raise --timeout."
+        return Finding(Code.SSH_BLOCKED, (name,), cause, fix)
     cause = f"It answers neither SSH at {login.address} ({silence.said}) nor any host in the mesh."
     deleted = " If the VM was deleted, run pulumi up --refresh." if login.provisioned else ""
-    return Finding(Code.HOST_DOWN, (name,), cause, f"Power it on, or mend its network.{deleted} {otherwise}")
+    return Finding(Code.HOST_DOWN, (name,), cause, f"Power it on, or fix its network.{deleted} {otherwise}")
 
 
 def offline(case: Case) -> Iterator[Finding]:
@@ -90,8 +90,8 @@ def disks(case: Case) -> Iterator[Finding]:
     for name, facts in case.facts.hosts.items():
         for mount, left in facts.full_disks.items():
             case.idle.add(name)
-            cure = f"{DISK_CURE} k3s then recovers by itself; a restart does not help."
-            yield Finding(Code.DISK_FULL, (name,), f"Its disk at {mount} is full, with {left} left.", cure)
+            fix = f"{DISK_FIX} k3s then recovers by itself; a restart does not help."
+            yield Finding(Code.DISK_FULL, (name,), f"Its disk at {mount} is full, with {left} left.", fix)
 
 
 def services(case: Case) -> Iterator[Finding]:
@@ -107,8 +107,8 @@ def services(case: Case) -> Iterator[Finding]:
         elif facts.tunnel is None and "tunnel" not in facts.gaps:
             # k3s and the other units that live on the tunnel stop with it.
             case.lost.add(name)
-            cure = f"Start it anew, and k3s with it: {case.as_root(name, f'systemctl restart {TUNNEL_UNIT}')}"
-            yield Finding(Code.TUNNEL_DOWN, (name,), "Its WireGuard link is gone or down.", cure)
+            fix = f"Start it anew, and k3s with it: {case.as_root(name, f'systemctl restart {TUNNEL_UNIT}')}"
+            yield Finding(Code.TUNNEL_DOWN, (name,), "Its WireGuard link is gone or down.", fix)
         else:
             yield from _stopped(case, name, facts, main)
 
@@ -121,9 +121,9 @@ def _stopped(case: Case, name: str, facts: HostFacts, main: str) -> Iterator[Fin
         if not how or (facts.full_disks and seen.state == "crashing"):
             continue
         code = _UNIT_CODES.get(unit, Code.SERVICE_DOWN)
-        cure = f"Start it with systemctl restart {unit} there. To see why it ended: {case.journal(name, unit)}"
+        fix = f"Start it with systemctl restart {unit} there. To see why it ended: {case.journal(name, unit)}"
         if unit == main:
             case.idle.add(name)
             if facts.tombstone:
-                how, cure = "does not start, since this server was removed from etcd", f"{RECONCILE} It joins anew."
-        yield Finding(code, (name,), f"{unit} {how}.", cure)
+                how, fix = "does not start, since this server was removed from etcd", f"{RECONCILE} It joins anew."
+        yield Finding(code, (name,), f"{unit} {how}.", fix)

@@ -20,15 +20,15 @@ def servers(case: Case) -> Iterator[Finding]:
         broken = [name for name in survey.planned if name not in unready]
         cause = "No server is ready: etcd has no quorum, so the API is down. Running pods carry on."
         first = f"Bring back {abridge(broken)}" if broken else f"See {case.journal(online[0], UNITS['server'])}"
-        cure = f"{first}. If most servers are lost for good, recover from a survivor or a snapshot. {RESTORE}"
-        yield Finding(Code.ETCD_NO_QUORUM, tuple(broken or online), cause, cure)
+        fix = f"{first}. If most servers are lost for good, recover from a survivor or a snapshot. {RESTORE}"
+        yield Finding(Code.ETCD_NO_QUORUM, tuple(broken or online), cause, fix)
     else:
         for name in (name for name in unready if not any(frozenset((name, other)) in case.cut for other in online)):
-            cure = (
+            fix = (
                 f"See {case.journal(name, UNITS['server'])}. It needs TCP 2379 and 2380 to the other servers "
                 "inside the mesh, and room on its disk."
             )
-            yield Finding(Code.SERVER_NOT_READY, (name,), "k3s runs, but its /readyz fails.", cure)
+            yield Finding(Code.SERVER_NOT_READY, (name,), "k3s runs, but its /readyz fails.", fix)
     case.idle.update(unready)
 
 
@@ -51,8 +51,8 @@ def etcd(case: Case) -> Iterator[Finding]:
             cause = f"etcd counts {member.name or 'a member'} at {name} towards its quorum, which the plan lacks."
             yield Finding(Code.ETCD_MEMBERS, (), cause, "Stop k3s on that machine, and delete its Node with kubectl.")
         elif member.is_learner and case.serves(name):
-            cure = "A server that is joining is promoted within a minute. Otherwise run pulumi up."
-            yield Finding(Code.ETCD_MEMBERS, (name,), "It is an etcd learner, with no vote.", cure)
+            fix = "A server that is joining is promoted within a minute. Otherwise run pulumi up."
+            yield Finding(Code.ETCD_MEMBERS, (name,), "It is an etcd learner, with no vote.", fix)
     for name in survey.planned if survey.ready else ():
         if name not in survey.members and case.serves(name):
             case.idle.add(name)
@@ -66,11 +66,11 @@ def names(case: Case) -> Iterator[Finding]:
                 f"Its certificate lacks {abridge(facts.missing_names)}, "
                 "so a client or node that uses that address fails to verify it."
             )
-            cure = (
+            fix = (
                 "Remove any file of your own in /etc/rancher/k3s/config.yaml.d that sets tls-san, run pulumi up, "
                 "and restart k3s there."
             )
-            yield Finding(Code.SAN_MISSING, (name,), cause, cure)
+            yield Finding(Code.SAN_MISSING, (name,), cause, fix)
 
 
 def nodes(case: Case) -> Iterator[Finding]:
@@ -90,10 +90,10 @@ def nodes(case: Case) -> Iterator[Finding]:
             "A node must reach every server itself, not only the balancer, "
             f"or kubectl logs and exec fail through {server}."
         )
-        cure = f"Remove what blocks TCP {API_PORT} on the mesh link: look at nft list ruleset and ufw on both ends."
+        fix = f"Remove what blocks TCP {API_PORT} on the mesh link: look at nft list ruleset and ufw on both ends."
         if len(callers) > 1 and not any(case.sound(other, server) for other in seen if other != server):
             case.idle.add(server)
-        yield Finding(Code.SERVER_UNREACHABLE, (name, *others), cause, cure)
+        yield Finding(Code.SERVER_UNREACHABLE, (name, *others), cause, fix)
     for name in (*case.job.online("server"), *case.job.online("agent")) if case.nodes is not None else ():
         through = [server for server in case.survey.ready if case.sound(name, server)]
         if through and (finding := _node(case, name, through)):
@@ -113,5 +113,5 @@ def _node(case: Case, name: str, through: list[str]) -> Finding | None:
         return None
     why = next(iter(silent.values()))
     cause = f"Its kubelet does not answer through {abridge(silent)} ({why}), so kubectl logs and exec fail."
-    cure = f"After a restart its tunnels return within a minute. Otherwise restart k3s on it, and see {logs}"
-    return Finding(Code.KUBELET_UNREACHABLE, (name, *silent), cause, cure)
+    fix = f"After a restart its tunnels return within a minute. Otherwise restart k3s on it, and see {logs}"
+    return Finding(Code.KUBELET_UNREACHABLE, (name, *silent), cause, fix)

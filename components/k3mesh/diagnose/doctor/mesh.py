@@ -48,11 +48,11 @@ def paths(case: Case) -> Iterator[Finding]:
     for name, others in by_common_end(silent):
         if name not in reached and len(others) > 1:
             case.lost.add(name)
-            cure = (
+            fix = (
                 f"Let UDP port {port} through to it and from it, in its own firewall and its provider's. "
                 "If its address has changed, or it is behind NAT, put that in the stack file."
             )
-            yield Finding(Code.MESH_ISOLATED, (name,), "It answers SSH, but reaches no host through the mesh.", cure)
+            yield Finding(Code.MESH_ISOLATED, (name,), "It answers SSH, but reaches no host through the mesh.", fix)
         else:
             cause = f"No packet passes through the mesh between {name} and {abridge(others)}."
             yield Finding(Code.MESH_BLOCKED, (name, *others), cause, _open_the_way(case, name, others[0]))

@@ -24,7 +24,7 @@ def report(case: Case) -> Report:
                 "host": next(iter(one.hosts), None),
                 "hosts": one.hosts,
                 "cause": one.cause,
-                "cure": one.cure,
+                "cure": one.fix,
             }
             for one in findings
         ],
@@ -74,7 +74,7 @@ def _address(case: Case) -> Report:
     ips = failover.floating_ips if isinstance(failover, HetznerFailover) else {}
     return {
         "url": case.job.k3s.endpoint.url,
-        "holders": case.holders,
+        "holders": case.active_balancers,
         "hetzner": {ips[ip]: server for ip, server in case.routed_to.items()} or None,
         "answersThisMachine": case.facts.from_here is None,
     }

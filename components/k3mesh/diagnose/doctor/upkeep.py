@@ -41,11 +41,11 @@ def certificates(case: Case) -> Iterator[Finding]:
             nodes_due = True
             yield Finding(Code.CERTIFICATE_EXPIRING, (name,), f"One of its k3s certificates {when}.", renew)
         if not all(map(_end, facts.certificates)):
-            cure = "Restart k3s there, which writes it anew."
-            yield Finding(Code.CERTIFICATE_EXPIRING, (name,), "One of its k3s certificates is damaged.", cure)
+            fix = "Restart k3s there, which writes it anew."
+            yield Finding(Code.CERTIFICATE_EXPIRING, (name,), "One of its k3s certificates is damaged.", fix)
         if facts.authority and (when := ending(_end(facts.authority))):
-            cure = "Nothing renews a CA by itself: see k3s certificate rotate-ca."
-            yield Finding(Code.CERTIFICATE_EXPIRING, (name,), f"The cluster's CA {when}.", cure)
+            fix = "Nothing renews a CA by itself: see k3s certificate rotate-ca."
+            yield Finding(Code.CERTIFICATE_EXPIRING, (name,), f"The cluster's CA {when}.", fix)
     if not nodes_due and (when := ending(case.history.kubeconfig_expires)):
         cause = f"The certificate in the stack's kubeconfig {when}."
         yield Finding(Code.KUBECONFIG_EXPIRING, (), cause, f"{RECONCILE} Then run k3mesh kubeconfig.")
@@ -67,11 +67,11 @@ def snapshots(case: Case) -> Iterator[Finding]:
     if due is None:
         cause = f'k3s cannot follow the schedule "{schedule}", so it takes no snapshots.'
         yield Finding(Code.SNAPSHOT_OLD, tuple(servers), cause, 'Correct backups.schedule, like "0 */6 * * *".')
-    elif (since := newest or case.history.founded) and since < due:
+    elif (since := newest or case.history.bootstrapped) and since < due:
         there = f"The newest snapshot is from {newest:%Y-%m-%d %H:%M} UTC" if newest else "There is no snapshot"
         cause = f'{there}, though by the schedule "{schedule}" one was due at {due.astimezone(UTC):%Y-%m-%d %H:%M} UTC.'
-        cure = (
+        fix = (
             "Take one now with k3mesh snapshot save. Then check the disk's free space, and look for the word "
             f"snapshot in {case.journal(name, UNITS['server'])}"
         )
-        yield Finding(Code.SNAPSHOT_OLD, tuple(servers), cause, cure)
+        yield Finding(Code.SNAPSHOT_OLD, tuple(servers), cause, fix)

@@ -25,10 +25,10 @@ def judge(case: Case) -> list[Finding]:
     if case.facts.hosts:
         found += [finding for verdict in _IN_ORDER for finding in verdict(case)]
         explained = any(finding.code in _BREAK_THE_ENDPOINT for finding in found)
-        found += balancers.joining(case, explained or not all(map(case.serves, case.holders)))
+        found += balancers.joining(case, explained or not all(map(case.serves, case.active_balancers)))
         found += [*upkeep.certificates(case), *upkeep.snapshots(case), *drift.hosts(case), *drift.labels(case)]
     hide = case.job.without_secrets
-    return [replace(finding, cause=hide(finding.cause), cure=hide(finding.cure)) for finding in merged(found)]
+    return [replace(finding, cause=hide(finding.cause), fix=hide(finding.fix)) for finding in merged(found)]
 
 
 def remarks(case: Case, findings: list[Finding]) -> Iterator[str]:
@@ -42,9 +42,9 @@ def remarks(case: Case, findings: list[Finding]) -> Iterator[str]:
         yield f"Out of the plan but not yet retired: {abridge(departing)}. pulumi up removes them."
     if strangers := [name for name in case.nodes or () if name not in members and name not in departing]:
         yield f"Nodes that are not in the plan: {abridge(strangers)}."
-    if slow := balancers.passed_over(case):
+    if slow := balancers.deprioritised(case):
         yield (
-            f"Passed over by a balancer, as slow or restarting: {abridge(slow)}. If that lasts, lower their load, "
+            f"Deprioritised by a balancer, as slow or restarting: {abridge(slow)}. If that lasts, lower their load, "
             "take distant hosts out of the balancers' site, or change reconcile."
         )
     if facts.hetzner and facts.hetzner.error and not any(finding.code is Code.HETZNER_API for finding in findings):

@@ -29,7 +29,7 @@ def run(job: InstallJob) -> Outcome:
 
 
 def await_chart(kube: Kube, chart: Chart, revision: str, values: Object, offline: int = 0) -> str | None:
-    """A revision that once worked and has fallen ill since is only a note: this run may be the cure."""
+    """A revision that once worked and has fallen ill since is only a note: this run may be the fix."""
     deadline, install = time.monotonic() + chart.seconds, _Install(kube, chart, revision, values)
     progress(chart.name, f"waiting for the job that installs {chart.version}")
     if seen := wait_for(install.obstacle, chart.seconds):
@@ -103,5 +103,5 @@ class _Install:
         return Failure(
             f"{chart.name} {chart.version} {verdict}. Nothing was uninstalled.\n{said}"
             f"The log of the job {self._name} ends:\n{indent(self._log(), '    ')}\n"
-            f"To do without it, {chart.leave_out}. Otherwise mend the cause, and run pulumi up: it tries again."
+            f"To do without it, {chart.leave_out}. Otherwise fix the cause, and run pulumi up: it tries again."
         )

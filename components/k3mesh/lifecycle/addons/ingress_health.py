@@ -24,14 +24,14 @@ def run(job: IngressJob) -> Outcome:
     nodes = [name for name in ingress.nodes if name in job.access.logins]
     with Fleet(job.access) as fleet:
         kube = Kube(fleet, job.online("server"))
-        if not job.insists and (excuse := _too_early(fleet, kube, job)):
-            return Outcome(notes=(f"Ports 80 and 443 were not tried, since {excuse}. Later, run k3mesh doctor.",))
+        if not job.insists and (reason := _too_early(fleet, kube, job)):
+            return Outcome(notes=(f"Ports 80 and 443 were not tried, since {reason}. Later, run k3mesh doctor.",))
         if ingress.controller == "traefik":
             _await_pods(kube, job, nodes)
             _await_nodes(fleet, job, nodes)
         seconds = _POD_SECONDS if job.insists else _ANSWER_SECONDS
         if seen := wait_for(lambda: next(_silent_ways(fleet, job), None), seconds):
-            raise Failure(f"After {seconds} s {seen} {_cure(kube, job)}")
+            raise Failure(f"After {seconds} s {seen} {_fix(kube, job)}")
         progress("ingress", f"answers on 80 and 443 at {ingress.address}")
     return Outcome(notes=tuple(_from_this_machine(job)))
 
@@ -62,7 +62,7 @@ def _await_pods(kube: Kube, job: IngressJob, nodes: list[str]) -> None:
     while waiting:
         if seen := wait_for(no_progress, _POD_SECONDS):
             raise Failure(
-                f"Traefik is not ready after {_POD_SECONDS} s: {seen}. Mend that, revert the edit, or leave the node "
+                f"Traefik is not ready after {_POD_SECONDS} s: {seen}. Fix that, revert the edit, or leave the node "
                 "out with ingress.pools."
             )
 
@@ -83,8 +83,8 @@ def _await_nodes(fleet: Fleet, job: IngressJob, nodes: list[str]) -> None:
 
     if seen := wait_for(first_faults, _ANSWER_SECONDS):
         ours = "Remove what blocks that in the mesh, or delete Traefik's pod there, which writes its host ports anew"
-        cure = "Turn on your CNI's support for host ports" if job.k3s.own_cni else ours
-        raise Failure(f"Traefik runs, but after {_ANSWER_SECONDS} s {seen}. {cure}.")
+        fix = "Turn on your CNI's support for host ports" if job.k3s.own_cni else ours
+        raise Failure(f"Traefik runs, but after {_ANSWER_SECONDS} s {seen}. {fix}.")
 
 
 def _ask(fleet: Fleet, asker: str, addresses: list[str], forward: Forward, *, at_node: bool) -> dict[str, str]:
@@ -110,7 +110,7 @@ def _silent_ways(fleet: Fleet, job: IngressJob) -> Iterator[str]:
                 yield f"port {forward.port} of {address} does not answer {asker} ({why})."
 
 
-def _cure(kube: Kube, job: IngressJob) -> str:
+def _fix(kube: Kube, job: IngressJob) -> str:
     ingress = job.ingress
     if ingress.controller == "traefik":
         return "Let ports 80 and 443 through to the balancers."

@@ -9,7 +9,7 @@ from k3mesh.lifecycle.addons import service_lb
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import system
 from k3mesh.node.k3s import api
-from k3mesh.phases.jobs import HandoverJob
+from k3mesh.phases.jobs import IngressTakeoverJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure
@@ -20,7 +20,7 @@ from k3mesh.spec.problems import abridge
 Look = Callable[[str], Object]
 
 
-def run(job: HandoverJob) -> Outcome:
+def run(job: IngressTakeoverJob) -> Outcome:
     with Fleet(job.access) as fleet:
         deployed = list(read_roster(fleet, best_effort=True).with_role("server"))
         staying = [name for name in deployed if name in job.access.logins]
@@ -30,7 +30,7 @@ def run(job: HandoverJob) -> Outcome:
         problems += _mixed_servers(fleet, job, deployed)
     if problems:
         raise Failure.of(
-            "No host was changed. Set ingress: unmanaged to leave things as they are, or mend these:", problems
+            "No host was changed. Set ingress: unmanaged to leave things as they are, or fix these:", problems
         )
     return Outcome()
 
@@ -45,7 +45,7 @@ def _look(fleet: Fleet, servers: list[str], path: str) -> Object:
     return {}
 
 
-def _takeover(look: Look, job: HandoverJob, served: set[str | None]) -> Iterator[str]:
+def _takeover(look: Look, job: IngressTakeoverJob, served: set[str | None]) -> Iterator[str]:
     config = look(TRAEFIK_CONFIG)
     if config and OURS.items() <= config["metadata"].get("labels", {}).items():
         return
@@ -63,9 +63,9 @@ def _takeover(look: Look, job: HandoverJob, served: set[str | None]) -> Iterator
             "of yours, and would lose it. Set ingress: true to move to the floating address."
         )
     pods = look("/api/v1/pods?fieldSelector=status.phase%3DRunning").get("items", [])
-    if holders := ["{namespace}/{name}".format_map(pod["metadata"]) for pod in pods if _holds(pod, job.traefik_ports)]:
+    if owners := ["{namespace}/{name}".format_map(pod["metadata"]) for pod in pods if _holds(pod, job.traefik_ports)]:
         yield (
-            f"Traefik would push {abridge(holders)} off its host ports. "
+            f"Traefik would push {abridge(owners)} off its host ports. "
             "Set ingress: own if that is your controller; or give Traefik others, in ingress.httpPort and httpsPort."
         )
 
@@ -77,7 +77,7 @@ def _holds(pod: Object, ports: tuple[int, ...]) -> bool:
     return not gives_way and not set(ports).isdisjoint(taken)
 
 
-def _stranded_services(job: HandoverJob, served: set[str | None]) -> Iterator[str]:
+def _stranded_services(job: IngressTakeoverJob, served: set[str | None]) -> Iterator[str]:
     stranded = sorted(filter(None, served - {service_lb.TRAEFIK}))
     if stranded and not job.service_lb and not job.service_lb_chosen:
         yield (
@@ -86,7 +86,7 @@ def _stranded_services(job: HandoverJob, served: set[str | None]) -> Iterator[st
         )
 
 
-def _mixed_servers(fleet: Fleet, job: HandoverJob, deployed: list[str]) -> Iterator[str]:
+def _mixed_servers(fleet: Fleet, job: IngressTakeoverJob, deployed: list[str]) -> Iterator[str]:
     """k3s refuses a joining server whose ServiceLB differs from that of the one that it happens to ask."""
     departing = [name for name in deployed if name not in job.servers] if set(job.servers) - set(deployed) else []
     configs, _ = fleet.attempt(departing, lambda name: fleet.call(name, system.read, path=CONFIG))

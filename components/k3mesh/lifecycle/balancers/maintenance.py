@@ -11,8 +11,8 @@ from k3mesh.render.haproxy import SOCKET
 
 
 @contextmanager
-def set_aside(fleet: Fleet, roster: Roster, server: str) -> Iterator[None]:
-    """A courtesy: a balancer that does not answer must not stop a repair."""
+def deprioritised(fleet: Fleet, roster: Roster, server: str) -> Iterator[None]:
+    """Best effort: a balancer that does not answer must not stop a repair."""
     balancers = [name for name, entry in roster.with_role("balancer").items() if not entry.member.offline]
 
     def tell(verb: Callable[[str, str, str], None]) -> None:

@@ -6,13 +6,14 @@ from typing import Any
 
 from k3mesh.lifecycle.hosts.firewall_advice import missing_rules
 from k3mesh.node.host import facts
+from k3mesh.node.host.systems import SUPPORTED, SYSTEMS, is_supported
 from k3mesh.node.k3s.download import ARCHITECTURES
 from k3mesh.plan.mesh import CGROUP_V2, INTERFACE, Member, MeshPlan
 from k3mesh.plan.network.links import Link, shared_link
+from k3mesh.plan.record import FORMAT, NewerFormat
 from k3mesh.spec.problems import Problem, abridge
 
 MOST_SKEW_SECONDS = 30
-_OLDEST = {"debian": (12,), "ubuntu": (22, 4)}
 
 
 class Facts(facts.Facts):
@@ -55,10 +56,8 @@ def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[Pr
 
 
 def _platform(facts: Facts) -> Iterator[str]:
-    version = tuple(int(part) for part in facts["os_version"].split(".") if part.isdigit())
-    # Debian's testing and unstable name no version.
-    if facts["os"] not in _OLDEST or (version and version < _OLDEST[facts["os"]]):
-        yield f"its OS is {facts['os']} {facts['os_version']}. Install Debian 12+ or Ubuntu 22.04+."
+    if not is_supported(facts["os"], facts["os_version"]):
+        yield f"its OS is {facts['os']} {facts['os_version']}. Install {SUPPORTED}."
     if facts["machine"] not in ARCHITECTURES:
         yield f"its architecture is {facts['machine']}. Use a 64-bit system: amd64 or arm64."
     if not facts["systemd"]:
@@ -81,7 +80,7 @@ def _kernel(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
     if not facts["kernel_wireguard"] and not facts["tun"]:
         yield "it has neither WireGuard in its kernel nor /dev/net/tun. Boot a kernel with the wireguard module."
     if missing := facts["missing_modules"]:
-        package = "linux-modules-extra-$(uname -r)" if facts["os"] == "ubuntu" else "the distribution's own kernel"
+        package = SYSTEMS.get(facts["os"], SYSTEMS["debian"]).further_modules
         yield (
             f"its kernel cannot load {abridge(missing)}, which pods need. If the kernel was upgraded, reboot. "
             f"Otherwise install {package}, or remove what forbids it in /etc/modprobe.d."
@@ -131,7 +130,9 @@ def _newly_claimed(member: Member, facts: Facts) -> Iterator[str]:
 
 def _marked(mesh: MeshPlan, member: Member, marker: Mapping[str, Any], owner: str) -> Iterator[str]:
     leave_first = "Restore the edit; or remove the host in one pulumi up, and add it back in the next."
-    if marker["owner"] != owner:
+    if marker.get("format", 1) > FORMAT:
+        yield str(NewerFormat(marker["format"]))
+    elif marker["owner"] != owner:
         yield (
             f"its marker says that it is the node {marker['node']} of another cluster, or of this one under another "
             "serverToken or agentToken (an edit is no rotation: restore it). Remove the host from that cluster, "
@@ -150,7 +151,7 @@ def _marked(mesh: MeshPlan, member: Member, marker: Mapping[str, Any], owner: st
         # Older markers name k3s.disable, which may change: every server is updated before another joins.
         for path in sorted({*marker["fixed"], *mesh.fixed} - {"k3s.disable"}):
             if (was := marker["fixed"].get(path)) != mesh.fixed.get(path):
-                yield f"{path} is fixed at founding, when it was {was or 'not set'}. Restore it, or start anew."
+                yield f"{path} is fixed at bootstrap, when it was {was or 'not set'}. Restore it, or start anew."
 
 
 def _shared_link(mesh: MeshPlan, name: str, facts: Facts) -> Link | None:

@@ -13,7 +13,7 @@ from k3mesh.node.host.facts import boot_id, clock, gather
 from k3mesh.node.host.logins import permanent_host_key
 from k3mesh.node.network import probe
 from k3mesh.phases.jobs import PreflightJob
-from k3mesh.phases.outcomes import Enrolment
+from k3mesh.phases.outcomes import KnownHosts
 from k3mesh.plan.build import path_problems
 from k3mesh.plan.mesh import CGROUP_V2, Login, MeshPlan
 from k3mesh.plan.roster import Roster
@@ -28,10 +28,10 @@ _KEYS_REMEMBERED = 3
 _FIRST_BOOT_SECONDS = 300
 
 
-def run(job: PreflightJob) -> Enrolment:
+def run(job: PreflightJob) -> KnownHosts:
     mesh = job.mesh
     # Taken out, since it holds private keys and every ssh would inherit it.
-    memory = Enrolment.model_validate_json(os.environ.pop("PULUMI_COMMAND_STDOUT", "") or "{}")
+    memory = KnownHosts.model_validate_json(os.environ.pop("PULUMI_COMMAND_STDOUT", "") or "{}")
     with Fleet(memory.access(job.keyring, mesh)) as fleet:
         roster = read_roster(fleet, best_effort=True)
         # A host that was taken out of the plan and put back before it was retired still has its key.
@@ -41,14 +41,14 @@ def run(job: PreflightJob) -> Enrolment:
 
         facts, resolved, problems = examine(fleet, mesh, memory, roster, mesh.online)
         if problems:
-            raise Failure.of("No host was changed. Mend these and run pulumi up again:", problems)
+            raise Failure.of("No host was changed. Fix these and run pulumi up again:", problems)
         pins |= {name: (fleet.logins[name].identity, fleet.logins[name].host_key or "") for name in facts}
         contacts = _contacts(fleet, mesh, roster)
 
     userspace = [name for name, found in facts.items() if not found["kernel_wireguard"]]
     warning = f"No WireGuard in the kernel of {abridge(userspace)}: the slower wireguard-go is used there."
     supplied = dict.fromkeys(filter(None, (job.keyring.supplied_key, *memory.supplied_keys)))
-    return Enrolment(
+    return KnownHosts(
         pins={name: pins[name] for name in mesh.members if name in pins},
         resolved=dict(sorted(resolved.items())),
         supplied_keys=tuple(supplied)[:_KEYS_REMEMBERED],
@@ -58,7 +58,7 @@ def run(job: PreflightJob) -> Enrolment:
 
 
 def examine(
-    fleet: Fleet, mesh: MeshPlan, memory: Enrolment, roster: Roster, names: list[str]
+    fleet: Fleet, mesh: MeshPlan, memory: KnownHosts, roster: Roster, names: list[str]
 ) -> tuple[dict[str, Facts], dict[str, tuple[str, ...]], list[Problem]]:
     """Each host's facts, what the names among the addresses resolve to, and all that is wrong."""
     facts, failures = fleet.attempt(names, lambda name: _inspect(fleet, mesh, memory, name))
@@ -81,7 +81,7 @@ def _contacts(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> dict[str, Login]:
     return {member.name: fleet.logins[member.name] for member in members if mesh.keeps_roster(member)}
 
 
-def _inspect(fleet: Fleet, mesh: MeshPlan, memory: Enrolment, name: str) -> Facts:
+def _inspect(fleet: Fleet, mesh: MeshPlan, memory: KnownHosts, name: str) -> Facts:
     member = mesh.members[name]
     login = memory.pinned(name, member.login)
     if fleet.logins.get(name) != login:

@@ -29,15 +29,15 @@ def converge(installer: Installer, *, restart_all: bool = False) -> None:
     fleet.each([name for name in agents if seen[name].stale], installer.stage)
     due = [name for name in agents if seen[name].stale or restart_all or name not in registered]
     new = [name for name in agents if not seen[name].has_password]
-    ailing = [
+    unhealthy = [
         name
         for name in agents
         if name not in new and (name not in registered or not seen[name].active or seen[name].unconfirmed)
     ]
-    serving = [name for name in agents if name not in new and name not in ailing]
+    serving = [name for name in agents if name not in new and name not in unhealthy]
 
-    # An earlier run's casualty goes first: if the edit still fails there, no other node pays for it.
-    fleet.each(ailing, lambda name: installer.restart(name, kube, force=name in due))
+    # One that an earlier run left unhealthy goes first: if the edit still fails there, no other node pays for it.
+    fleet.each(unhealthy, lambda name: installer.restart(name, kube, force=name in due))
     fleet.each(new, lambda name: installer.join(name, kube, servers))
     for batch in batches([name for name in serving if name in due], plan.max_unavailable):
         fleet.each(batch, lambda name: installer.roll(name, kube))

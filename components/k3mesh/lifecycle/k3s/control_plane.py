@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 
 from k3mesh.kube.client import Kube
-from k3mesh.lifecycle.balancers.maintenance import set_aside
+from k3mesh.lifecycle.balancers.maintenance import deprioritised
 from k3mesh.lifecycle.k3s.installer import Installer, observe
 from k3mesh.lifecycle.k3s.membership import Survey, refuse_split
 from k3mesh.lifecycle.k3s.observed import EtcdMember, Observed
@@ -50,7 +50,7 @@ class ControlPlane:
 
         def unsettled() -> str | None:
             surveys.append(survey := self.glance())
-            waking = [name for name in survey.holders if survey.seen[name].active and name not in survey.ready]
+            waking = [name for name in survey.with_data if survey.seen[name].active and name not in survey.ready]
             views = {frozenset(survey.seen[name].members or ()) for name in survey.ready}
             return "unsettled" if waking or len(views) > 1 else None
 
@@ -62,10 +62,10 @@ class ControlPlane:
         ready = sorted(survey.ready, key=lambda name: name not in survey.planned)
         return Kube(self.fleet, [name for name in ready if name != avoiding] or ready)
 
-    def aside(self, survey: Survey, name: str) -> AbstractContextManager[None]:
+    def deprioritised(self, survey: Survey, name: str) -> AbstractContextManager[None]:
         """Meanwhile the balancers prefer the other servers."""
         worth_it = name in survey.ready and len(survey.ready) > 1
-        return set_aside(self.fleet, self._roster, name) if worth_it else nullcontext()
+        return deprioritised(self.fleet, self._roster, name) if worth_it else nullcontext()
 
     def remove(self, survey: Survey, name: str) -> None:
         """The caller has checked the quorum. A voter leaves before it stops, or two would become none."""

@@ -10,7 +10,7 @@ from k3mesh.remote.report import HostFailure, wait_for
 
 _JOIN_URL_SECONDS = 30
 _SERVER_SECONDS = 15
-_CURES = {
+_FIXES = {
     "unreachable": (
         'k3s would loop on "failed to get CA certs". Open the way from the host to that address; '
         "if the host sends from another address than the one listed for it, mark it nat: true."
@@ -22,7 +22,7 @@ _CURES = {
 
 def join_url_fault(fleet: Fleet, name: str, url: str, tokens: Tokens) -> str | None:
     fault = fleet.call(name, probe.join_url, url=url, ca_hash=tokens.ca_hash)
-    return f"it cannot fetch {url}/cacerts ({fault['detail']}). {_CURES[fault['kind']]}" if fault else None
+    return f"it cannot fetch {url}/cacerts ({fault['detail']}). {_FIXES[fault['kind']]}" if fault else None
 
 
 def working_join_url(fleet: Fleet, name: str, urls: Sequence[str], tokens: Tokens) -> str:

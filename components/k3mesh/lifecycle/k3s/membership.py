@@ -40,7 +40,7 @@ class Survey:
         return [name for name, seen in self.seen.items() if seen.ready and seen.members is not None]
 
     @property
-    def holders(self) -> list[str]:
+    def with_data(self) -> list[str]:
         return [name for name, seen in self.seen.items() if seen.has_data and not seen.tombstone]
 
     @property
@@ -75,22 +75,22 @@ def quorum(voters: int) -> int:
     return voters // 2 + 1
 
 
-def founder(survey: Survey) -> tuple[str, bool]:
-    """The server to take the cluster's identity from, and whether it has to found the cluster first."""
+def bootstrap_server(survey: Survey) -> tuple[str, bool]:
+    """The server to take the cluster's identity from, and whether it has to bootstrap the cluster first."""
     if with_data := [name for name, seen in survey.seen.items() if seen.has_data]:
         if len({survey.seen[name].ca_hash for name in with_data}) > 1:
             raise Failure(f"{', '.join(with_data)} hold the data of different clusters. Reinstall the wrong ones.")
         return min(with_data, key=lambda name: (name not in survey.planned, not survey.seen[name].ready)), False
     if unseen := [name for name in survey.addresses if name not in survey.seen]:
         raise Failure(
-            f"{', '.join(unseen)} might already hold this cluster, so none was founded. "
+            f"{', '.join(unseen)} might already hold this cluster, so none was bootstrapped. "
             "The first pulumi up needs every server: bring them online."
         )
-    # One that an interrupted run told to found may do so at any moment, so it must stay the only one.
-    told = [name for name, seen in survey.seen.items() if seen.founding]
+    # One that an interrupted run told to bootstrap may do so at any moment, so it must stay the only one.
+    told = [name for name, seen in survey.seen.items() if seen.bootstrapping]
     if told and told[0] not in survey.planned:
         raise Failure(
-            f"{told[0]} was told to found this cluster. Put it back in the stack file, or run pulumi destroy."
+            f"{told[0]} was told to bootstrap this cluster. Put it back in the stack file, or run pulumi destroy."
         )
     return (told or survey.planned)[0], True
 
@@ -123,7 +123,7 @@ def _quorum_at_risk(survey: Survey, change: str) -> Failure:
 
 
 def refuse_foreign_data(survey: Survey, ca_hash: str) -> None:
-    if foreign := [name for name in survey.holders if survey.seen[name].ca_hash not in (ca_hash, None)]:
+    if foreign := [name for name in survey.with_data if survey.seen[name].ca_hash not in (ca_hash, None)]:
         raise Failure(
             f"{', '.join(foreign)} holds another cluster's data: its CA is not this one's. "
             "Reinstall it and change its generation."
@@ -163,7 +163,7 @@ def next_step(survey: Survey) -> Step | None:
     members = survey.members
     here = {name: survey.seen[name] for name in survey.planned if name in survey.seen}
     for name, member in members.items():
-        rebuilt = name in here and name not in survey.holders and bool(member.name)
+        rebuilt = name in here and name not in survey.with_data and bool(member.name)
         dead_and_leaving = name in survey.addresses and name not in survey.planned and name not in survey.ready
         if rebuilt or dead_and_leaving:
             refuse_unsafe_removal(survey, name)
@@ -171,7 +171,7 @@ def next_step(survey: Survey) -> Step | None:
     for name, seen in here.items():
         if name not in members and (seen.has_data or seen.tombstone):
             return Step(Action.SET_ASIDE, name)
-    for name in (name for name in here if name in members and name in survey.holders):
+    for name in (name for name in here if name in members and name in survey.with_data):
         if not here[name].ready or (here[name].unconfirmed and not here[name].stale):
             if here[name].active and not here[name].ready:
                 refuse_unsafe_restart(survey, name)
@@ -179,8 +179,8 @@ def next_step(survey: Survey) -> Step | None:
     for name in (name for name in here if name in survey.ready and here[name].stale):
         refuse_unsafe_restart(survey, name)
         return Step(Action.UPDATE, name)
-    # One that is half-way in comes first: etcd admits one learner at a time.
-    for name in sorted((name for name in here if name not in survey.holders), key=lambda name: name not in members):
+    # An etcd learner comes first, since etcd admits one at a time.
+    for name in sorted((name for name in here if name not in survey.with_data), key=lambda name: name not in members):
         if survey.down:
             raise Failure(
                 f"{name} cannot join while {', '.join(survey.down)} is down: etcd refuses, to protect its quorum. "
@@ -188,7 +188,7 @@ def next_step(survey: Survey) -> Step | None:
             )
         if stalled := [other for other, member in members.items() if member.is_learner and other != name]:
             raise Failure(
-                f"{name} cannot join while {stalled[0]} is half-way in: etcd admits one at a time. "
+                f"{name} cannot join while {stalled[0]} is an etcd learner: etcd admits one at a time. "
                 "k3s drops a stalled one within five minutes; then run pulumi up again."
             )
         return Step(Action.JOIN, name)
@@ -196,11 +196,11 @@ def next_step(survey: Survey) -> Step | None:
 
 
 def _without_quorum(survey: Survey) -> Step:
-    if survey.holders:
+    if survey.with_data:
         return Step(Action.REVIVE)
     unseen = [name for name in survey.addresses if name not in survey.seen]
     hope = f" Unless {', '.join(unseen)} can be brought back, restore" if unseen else " Restore"
     raise Failure(
-        f"No server that answers has this cluster's data, and k3mesh never founds a second cluster.{hope} "
+        f"No server that answers has this cluster's data, and k3mesh never bootstraps a second cluster.{hope} "
         f"it from a snapshot. {RESTORE}"
     )

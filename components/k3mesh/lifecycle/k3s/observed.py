@@ -37,7 +37,7 @@ class Observed(Record):
     certificates: tuple[str, ...] = ()
     has_data: bool = False
     tombstone: bool = False
-    founding: bool = False
+    bootstrapping: bool = False
     authority: str | None = None
     ready: bool = False
     members: tuple[EtcdMember, ...] | None = None

@@ -5,7 +5,7 @@ from ipaddress import ip_network
 
 from k3mesh.kube.client import Kube, Object
 from k3mesh.node.network import pod_network
-from k3mesh.plan.network.profiles import VXLAN_PORT
+from k3mesh.plan.network.cni import VXLAN_PORT
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure, by_common_end, wait_for
 from k3mesh.spec.problems import abridge

@@ -39,8 +39,7 @@ class Restoration:
     """With the hosts that do not answer treated as offline."""
     first: str
     others: list[str]
-    holders: list[str]
-    """Those that have data."""
+    with_data: list[str]
     lost: list[str]
     snapshot: Path | None
     goes_back: bool = False
@@ -70,7 +69,7 @@ def choose_first(survey: Survey, named: str | None, has_snapshot: bool, committe
             f"etcd has a quorum ({', '.join(survey.ready)}), so there is nothing to recover: pulumi up replaces lost "
             "servers. To go back in time, give --snapshot."
         )
-    able = [name for name in survey.planned if name in (survey.seen if has_snapshot else survey.holders)]
+    able = [name for name in survey.planned if name in (survey.seen if has_snapshot else survey.with_data)]
     if not able:
         raise Failure(
             "No server of the stack answers. Replace them in the stack file and run pulumi up, which stops at the "
@@ -88,7 +87,7 @@ def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restor
         job = job.without(_dead(fleet))
         survey = ControlPlane(fleet, job, read_roster(fleet, best_effort=True)).settled()
         unfinished = fleet.each(survey.seen, lambda name: fleet.call_within(LONG_SECONDS, name, reset.is_unfinished))
-        committed = fleet.each(survey.holders, lambda name: 0 if snapshot else fleet.call(name, etcd_log.committed))
+        committed = fleet.each(survey.with_data, lambda name: 0 if snapshot else fleet.call(name, etcd_log.committed))
     refuse_bad_upgrade(survey, job.k3s.version, may_go_back=snapshot is not None)
     lost = [name for name in survey.addresses if name not in survey.seen]
     begun = None if snapshot else next((name for name in survey.ready if unfinished[name]), None)
@@ -97,7 +96,7 @@ def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restor
         job=job,
         first=first,
         others=[name for name in survey.seen if name != first],
-        holders=survey.holders,
+        with_data=survey.with_data,
         lost=[name for name in lost if not begun or name not in survey.members],
         snapshot=snapshot,
         goes_back=bool(downgrade_fault(proven_versions(survey), Version.parse(job.k3s.version))),
@@ -150,16 +149,16 @@ def _reset_all(control_plane: ControlPlane, plan: Restoration) -> dict[str, str 
         with _unzipped(plan.snapshot) as snapshot:
             transfer.upload(fleet, first, snapshot, _UPLOAD)
         installer.stage(first)
-    if first not in plan.holders:
+    if first not in plan.with_data:
         installer.apply(first, {"token": installer.tokens.server_password}, wake=False)
     # Until all that could make a second cluster is out of the way, no reboot may start either side.
-    rivals = [name for name in plan.holders if name != first]
+    rivals = [name for name in plan.with_data if name != first]
     fleet.each([first, *plan.others], lambda name: fleet.call(name, control.stop, unit=_UNIT, for_good=name == first))
-    fleet.each(rivals, lambda name: fleet.call(name, reset.condemn, condemned=True))
+    fleet.each(rivals, lambda name: fleet.call(name, reset.set_tombstone, present=True))
     outcome = _reset(fleet, plan)
     if not outcome["done"]:
-        fleet.each(rivals, lambda name: fleet.call(name, reset.condemn, condemned=False))
-        fleet.each(plan.holders, lambda name: fleet.call(name, control.start, unit=_UNIT))
+        fleet.each(rivals, lambda name: fleet.call(name, reset.set_tombstone, present=False))
+        fleet.each(plan.with_data, lambda name: fleet.call(name, control.start, unit=_UNIT))
         hint = "A snapshot must be this cluster's. " if plan.snapshot else ""
         text = f"k3s did not reset etcd. {hint}The servers were started as they were. k3s said:\n{outcome['said']}"
         raise HostFailure(first, text)

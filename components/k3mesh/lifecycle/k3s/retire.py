@@ -88,7 +88,7 @@ class _Nodes:
             self._drain(name)
             # The drain may have taken minutes.
             survey = self._safe_survey(self._servers[index:])
-            with self._control_plane.aside(survey, name):
+            with self._control_plane.deprioritised(survey, name):
                 self._control_plane.remove(survey, name)
             progress(name, "has left the cluster")
 

@@ -66,7 +66,7 @@ def _take(servers: ControlPlane, survey: Survey, step: Step) -> list[str]:
             seen = survey.seen[name]
             installer.restart(name, kube, force=seen.stale or (seen.active and not seen.ready))
         case Action.UPDATE:
-            with servers.aside(survey, name):
+            with servers.deprioritised(survey, name):
                 installer.roll(name, kube)
         case Action.JOIN:
             installer.join(name, kube, {server: survey.addresses[server] for server in survey.ready})
@@ -76,16 +76,16 @@ def _take(servers: ControlPlane, survey: Survey, step: Step) -> list[str]:
 def _revive(servers: ControlPlane, survey: Survey) -> None:
     """Only a server that k3mesh left unhealthy gets new settings here; the others start as they last ran."""
     fleet, installer = servers.fleet, servers.installer
-    for name in survey.holders:
+    for name in survey.with_data:
         progress(name, "no server is ready: starting it")
         if name in survey.planned and survey.seen[name].unconfirmed:
             installer.apply(name, installer.joining(name))
         else:
             fleet.call(name, control.start, unit=UNITS["server"])
     if wait_for(lambda: None if servers.glance().ready else "no quorum", _QUORUM_SECONDS):
-        survivor = survey.holders[0]
+        survivor = survey.with_data[0]
         raise Failure(
-            f"etcd has had no quorum for {_QUORUM_SECONDS} s; only {', '.join(survey.holders)} has data and answers. "
+            f"etcd has had no quorum for {_QUORUM_SECONDS} s; only {', '.join(survey.with_data)} has data and answers. "
             f"Bring the other servers back. If they are lost, recover from a survivor. {membership.RESTORE} "
             f"The journal of {survivor} ends:\n{fleet.call(survivor, services.journal, unit=UNITS['server'])}"
         )

@@ -40,12 +40,12 @@ def _resting(entry: Entry, mesh: MeshPlan) -> Entry:
 
 
 def _refuse_reused_addresses(mesh: MeshPlan, roster: Roster) -> None:
-    holders = {entry.member.mesh_address: name for name, entry in roster.entries.items()}
+    owners = {entry.member.mesh_address: name for name, entry in roster.entries.items()}
     for name, member in mesh.members.items():
-        if (holder := holders.get(member.mesh_address, name)) != name:
+        if (owner := owners.get(member.mesh_address, name)) != name:
             raise Failure(
-                f"{name} would take the mesh address {member.mesh_address}, which {holder} has until it is retired. "
-                f"Remove {holder} in one pulumi up, and add {name} in the next."
+                f"{name} would take the mesh address {member.mesh_address}, which {owner} has until it is retired. "
+                f"Remove {owner} in one pulumi up, and add {name} in the next."
             )
 
 

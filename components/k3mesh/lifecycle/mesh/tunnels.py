@@ -19,8 +19,8 @@ _PAIRS_SHOWN = 20
 
 
 def record(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:
-    keepers = [name for name in mesh.online if mesh.keeps_roster(mesh.members[name])]
-    fleet.each(keepers, lambda name: fleet.call(name, link.write_roster, roster=roster.model_dump(mode="json")))
+    hosts = [name for name in mesh.online if mesh.keeps_roster(mesh.members[name])]
+    fleet.each(hosts, lambda name: fleet.call(name, link.write_roster, roster=roster.model_dump(mode="json")))
 
 
 def push(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:

@@ -10,7 +10,7 @@ _PLACES = (
 # etcd sets 64 MB aside for each new file of its log.
 _LEAST_BYTES = 100 * 10**6
 _LEAST_INODES = 100
-CURE = "Free some space, as with journalctl --vacuum-size=100M and k3s crictl rmi --prune, or enlarge the disk."
+FIX = "Free some space, as with journalctl --vacuum-size=100M and k3s crictl rmi --prune, or enlarge the disk."
 
 
 def full() -> dict[str, str]:
@@ -28,4 +28,4 @@ def full() -> dict[str, str]:
 
 
 def complaints() -> list[str]:
-    return [f"its disk at {mount} is full, with {left} left. {CURE}" for mount, left in full().items()]
+    return [f"its disk at {mount} is full, with {left} left. {FIX}" for mount, left in full().items()]

@@ -5,6 +5,7 @@ import pwd
 from pathlib import Path
 
 from ..system import exclusive, read, run, write
+from .systems import this_system
 
 PERMANENT_KEY = "/etc/ssh/ssh_host_ed25519_key"
 ONE_USE_KEY = "/etc/ssh/ssh_host_ecdsa_key"
@@ -13,7 +14,7 @@ COMMENT = "installed-by-k3mesh"
 
 def _restart_sshd() -> None:
     # Unlike a reload, this returns only once sshd listens again. Open sessions stay.
-    run("systemctl", "try-restart", "ssh.service")
+    run("systemctl", "try-restart", this_system().sshd_unit)
 
 
 def permanent_host_key() -> str:

@@ -35,7 +35,7 @@ def observe(unit: str) -> dict[str, Any]:
         "certificates": certificates(),
         "has_data": has_data,
         "tombstone": (DATABASE / "etcd/tombstone").exists(),
-        "founding": "cluster-init" in (read(JOIN_CONFIG) or ""),
+        "bootstrapping": "cluster-init" in (read(JOIN_CONFIG) or ""),
         "authority": read(DATA / "server/tls/server-ca.crt"),
         "ready": ready,
         "members": api.members() if ready else None,

@@ -99,10 +99,10 @@ def finish() -> None:
         store("reset", unfinished=False)
 
 
-def condemn(condemned: bool) -> None:
+def set_tombstone(present: bool) -> None:
     """A tombstone keeps this member from starting again, through reboots and through `pulumi up`."""
     with exclusive():
-        if condemned:
+        if present:
             (_ETCD / "tombstone").touch()
         else:
             (_ETCD / "tombstone").unlink(missing_ok=True)

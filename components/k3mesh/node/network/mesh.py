@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from .. import tunnel_watch
-from ..host import facts, kernel, logins, packages
+from ..host import facts, kernel, logins
+from ..host.systems import this_system
 from ..services import Service, converge_locked
 from ..system import HostError, exclusive, load, read, run, store, write
 from . import peers
@@ -31,7 +32,9 @@ def prepare(marker: dict[str, str], needed: Sequence[str], one_use_key: str | No
         if one_use_key:
             logins.replace_one_use_key(one_use_key)
         userspace = not kernel.has_module("wireguard")
-        installed = packages.ensure(["nftables", "wireguard-tools", *(["wireguard-go"] if userspace else []), *needed])
+        installed = this_system().install(
+            ["nftables", "wireguard-tools", *(["wireguard-go"] if userspace else []), *needed]
+        )
         if not PRIVATE_KEY.exists():
             write(PRIVATE_KEY, run("wg", "genkey").stdout)
     return {

@@ -21,7 +21,7 @@ _SMALL_TYPES_GB = {
     **dict.fromkeys(("cx11", "cpx11", "cpx12"), 2),
     **dict.fromkeys(("cx21", "cx22", "cx23", "cax11", "cpx21", "cpx22"), 4),
 }
-_OWNED_VALUES_BY_CURE = {
+_OWNED_VALUES_BY_FIX = {
     "Set rancher.hostname instead": "hostname",
     "Set rancher.replicas instead": "replicas",
     "Set rancher.tls instead": "tls ingress.tls",
@@ -88,7 +88,7 @@ def rancher_problems(
     if rancher.tls != "letsEncrypt" and rancher.lets_encrypt:
         text = f"has no effect with tls: {rancher.tls}. Set tls: letsEncrypt, or remove it."
         yield Problem("rancher.letsEncrypt", text, rests_on=("rancher.tls",))
-    yield from value_problems("rancher.values", rancher.values, _OWNED_VALUES_BY_CURE)
+    yield from value_problems("rancher.values", rancher.values, _OWNED_VALUES_BY_FIX)
 
 
 def _ingress_problems(rancher: RancherSpec, ingress: IngressPlan | None) -> Iterator[Problem]:

@@ -45,10 +45,10 @@ def version_problems(rancher: str, k3s: str) -> Iterator[Problem]:
         )
     elif minor > line.newest_minor:
         newer = _fitting(minor)
-        cure = f"or first upgrade Rancher, a minor release at a time, to {newer[0]}" if newer else "or remove rancher"
+        fix = f"or first upgrade Rancher, a minor release at a time, to {newer[0]}" if newer else "or remove rancher"
         text = (
             f"{k3s} is too new for Rancher {rancher}, whose chart allows Kubernetes up to 1.{line.newest_minor}. "
-            f"Use a v1.{line.newest_minor} release of k3s, {cure}."
+            f"Use a v1.{line.newest_minor} release of k3s, {fix}."
         )
         yield Problem("version", text, rests_on=("rancher.version",))
 

@@ -6,10 +6,10 @@ from typing import Any
 from k3mesh.spec import Problem
 
 
-def value_problems(key: str, values: Mapping[str, Any], owned_by_cure: Mapping[str, str]) -> Iterator[Problem]:
-    for cure, paths in owned_by_cure.items():
+def value_problems(key: str, values: Mapping[str, Any], owned_by_fix: Mapping[str, str]) -> Iterator[Problem]:
+    for fix, paths in owned_by_fix.items():
         for path in dict.fromkeys(filter(None, (_reached(values, path) for path in paths.split()))):
-            yield Problem(f"{key}.{path}", f"is owned by the plan. {cure}.")
+            yield Problem(f"{key}.{path}", f"is owned by the plan. {fix}.")
     for dotted in (name for name in values if "." in name):
         outer, _, inner = dotted.partition(".")
         text = f"is written as for --set, and the chart would ignore it. Nest it, like {outer}: {{{inner}: ...}}"

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator
 from datetime import datetime
 
-from k3mesh.plan.hetzner.machines import SUPPORTED_IMAGES, HetznerPlan, PlannedVm, is_unsupported
+from k3mesh.node.host.systems import SUPPORTED
+from k3mesh.plan.hetzner.machines import HetznerPlan, PlannedVm, is_unsupported
 from k3mesh.plan.record import Record
 from k3mesh.spec import Problem
 from k3mesh.spec.problems import abridge
@@ -47,7 +48,7 @@ class Image(Record):
 
     def obstacle(self, now: datetime) -> str | None:
         if is_unsupported(self.os_flavor, self.os_version or ""):
-            return f"is {self.os_flavor} {self.os_version or ''}".strip() + f", and k3mesh needs {SUPPORTED_IMAGES}"
+            return f"is {self.os_flavor} {self.os_version or ''}".strip() + f", and k3mesh needs {SUPPORTED}"
         if self.deprecation and self.deprecation.unavailable_after < now:
             return f"was withdrawn on {self.deprecation.unavailable_after:%Y-%m-%d}"
         return None
@@ -72,11 +73,11 @@ def catalogue_problems(
         server_type = next((one for one in catalogue.server_types if one.name == vm.type), None)
         obstacle = server_type.obstacle(vm.location, now) if server_type else "It sells no type of that name"
         if obstacle:
-            cure = f"Change pools.{pool}.type or location."
+            fix = f"Change pools.{pool}.type or location."
             if pool in started:
-                cure = f"The pool's VMs keep their type, so lower pools.{pool}.count, and add a pool of another type."
+                fix = f"The pool's VMs keep their type, so lower pools.{pool}.count, and add a pool of another type."
             choices = _other_choices(vm, server_type, catalogue, now)
-            yield Problem(f"pools.{pool}.type", f"{no_such_vm(vm)} {cure} {obstacle}.{choices}")
+            yield Problem(f"pools.{pool}.type", f"{no_such_vm(vm)} {fix} {obstacle}.{choices}")
         if text := _image_problem(vm, server_type, catalogue, now):
             yield Problem(f"pools.{pool}.image", text)
 

@@ -1,9 +1,9 @@
 """What exists at Hetzner, kept within its limits."""
 
-import re
 from collections.abc import Iterator
 from typing import Literal
 
+from k3mesh.node.host.systems import SUPPORTED, SYSTEMS, is_supported
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec, Problem
@@ -11,8 +11,6 @@ from k3mesh.spec.pools import NETWORK_ZONES
 from k3mesh.spec.problems import abridge
 
 DEFAULT_IMAGE = "ubuntu-24.04"
-SUPPORTED_IMAGES = "Debian 12+ or Ubuntu 22.04+"
-_OLDEST = {"debian": (12,), "ubuntu": (22, 4)}
 _OTHER_SYSTEMS = ("alma", "centos", "fedora", "opensuse", "rocky")
 CLUSTER_LABEL = "k3mesh.io/cluster"
 ANYWHERE = ("0.0.0.0/0", "::/0")
@@ -129,8 +127,7 @@ def _placement_groups(nodes: list[Node], most: int) -> dict[str, str]:
 
 def is_unsupported(system: str, version: str) -> bool:
     """False if these do not tell, as for an app's image or a snapshot."""
-    numbers = tuple(map(int, re.findall(r"\d{1,9}", version)))
-    return system in _OTHER_SYSTEMS or (bool(numbers) and numbers < _OLDEST.get(system, ()))
+    return system in (*_OTHER_SYSTEMS, *SYSTEMS) and not is_supported(system, version)
 
 
 def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
@@ -146,7 +143,7 @@ def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     for pool, image in {node.pool_name: node.pool.image for node in ours if node.pool.image}.items():
         system, _, version = image.partition("-")
         if is_unsupported(system, version):
-            yield Problem(f"pools.{pool}.image", f"{image} is not supported. Use {SUPPORTED_IMAGES}, like debian-13.")
+            yield Problem(f"pools.{pool}.image", f"{image} is not supported. Use {SUPPORTED}, like debian-13.")
     located = {node.pool_name: node.pool.location for node in ours if node.role == "balancer" and node.pool.location}
     zones = {pool: NETWORK_ZONES[location] for pool, location in located.items()}
     if len(set(zones.values())) > 1:

@@ -20,7 +20,7 @@ _FIRST = 2
 
 
 def election_token(cidr: str) -> str:
-    """The address that Hetzner's balancers pass between them to mark the holder. No traffic goes to it."""
+    """The address that Hetzner's balancers pass between them to mark the active one. No traffic goes to it."""
     return str(IPv4Network(cidr)[1])
 
 
@@ -56,27 +56,27 @@ def mesh_addresses(cidr: str, nodes: list[Node], problems: list[Problem]) -> dic
 
 def _collisions(network: IPv4Network, nodes: list[Node], addresses: dict[str, str]) -> list[Problem]:
     taken = {*addresses.values(), str(network[1])}
-    holders: dict[str, Node] = {}
+    owners: dict[str, Node] = {}
     problems: dict[str, Problem] = {}
     # A named host can move alone, so it is the one that is asked to.
     for node in sorted(nodes, key=lambda node: node.host is not None):
-        first = holders.setdefault(addresses[node.name], node)
+        first = owners.setdefault(addresses[node.name], node)
         path = node.key("meshAddress") if node.host else f"{node.path}.meshBlock"
         if first.name == node.name or path in problems:
             continue
         setting = _reserve(network, node, taken)
-        cure = f"Set {setting} here; if {node.name} is already deployed, move or rename {first.name} instead."
+        fix = f"Set {setting} here; if {node.name} is already deployed, move or rename {first.name} instead."
         problems[path] = Problem(
             path,
             f"{node.name} and {first.name} would both have the mesh address {addresses[node.name]}. "
-            + (cure if setting else "No free place is large enough: widen network.meshCidr."),
+            + (fix if setting else "No free place is large enough: widen network.meshCidr."),
             rests_on=("network.meshCidr", *setting_paths(first.path, "meshAddress", "meshBlock")),
         )
     return list(problems.values())
 
 
 def _reserve(network: IPv4Network, node: Node, taken: set[str]) -> str | None:
-    """A setting that moves the node to a free place, which is then taken, so that all cures work together."""
+    """A setting that moves the node to a free place, which is then taken, so that all fixes work together."""
     for setting, wanted in _places(network, node):
         if taken.isdisjoint(wanted):
             taken.update(wanted)

@@ -7,18 +7,15 @@ from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.plan.mesh import CGROUP_V2, Profile
+from k3mesh.plan.network.cni import CNIS, VXLAN_PORT
 from k3mesh.plan.network.forwarding import Forward
 from k3mesh.spec import ClusterSpec
 from k3mesh.spec.kubernetes_values import Version
 
-VXLAN_PORT = 8472
 _NODE_PORTS = "30000-32767"
 _NODE_LISTENERS = (6444, 10010, 10248, 10249, 10250, 10256)
 _SERVER_LISTENERS = (API_PORT, 2379, 2380, 2381, 2382, 10257, 10258, 10259)
 LISTENERS = (*_NODE_LISTENERS, *_SERVER_LISTENERS)
-# The links and ports of Cilium, Calico, kube-router and flannel.
-_CNI_LINKS = ("cilium_*", "lxc*", "cali*", "vxlan.calico", "tunl0", "kube-bridge", "cni0", "flannel.*")
-_CNI_TCP, _CNI_UDP = ("179", "4240", "4244", "5473"), ("4789", "6081")
 _OTHER_KUBERNETES = ("/usr/local/bin/k3s", "/var/lib/rancher/k3s/server", "/var/lib/rancher/k3s/agent")
 _OTHER_CONFIG = ("/etc/rancher/k3s/config.yaml", "/etc/rancher/rke2", "/etc/kubernetes/kubelet.conf")
 
@@ -35,8 +32,11 @@ def node_port_range(cluster_flags: Flags) -> str:
 
 
 def _kernel_needs(spec: ClusterSpec) -> tuple[str, ...]:
-    of_flannel = () if spec.cni == "none" else ("vxlan", "br_netfilter")
-    return ("overlay", *of_flannel, *([CGROUP_V2] if Version.parse(spec.version).minor >= 35 else []))
+    return (
+        "overlay",
+        *CNIS[spec.cni].kernel_modules,
+        *([CGROUP_V2] if Version.parse(spec.version).minor >= 35 else []),
+    )
 
 
 def waived_needs(flags: Flags) -> tuple[str, ...]:
@@ -53,7 +53,7 @@ def waived_needs(flags: Flags) -> tuple[str, ...]:
 def plan_profiles(
     spec: ClusterSpec, cluster_flags: Flags, api_sources: tuple[str, ...], forwards: Sequence[Forward]
 ) -> dict[str, Profile]:
-    node_ports, own_cni = node_port_range(cluster_flags), spec.cni == "none"
+    node_ports, cni = node_port_range(cluster_flags), CNIS[spec.cni]
     registry = ("5001",) if cluster_flags.get("embedded-registry") else ()
     agent = Profile(
         memory_cgroup=True,
@@ -62,10 +62,10 @@ def plan_profiles(
         foreign_paths=(*_OTHER_KUBERNETES, *_OTHER_CONFIG),
         free_tcp=_NODE_LISTENERS,
         free_udp=(VXLAN_PORT,),
-        private_tcp=("2379-2382", *registry, "10248-10250", "10256-10259", node_ports, *(_CNI_TCP if own_cni else ())),
-        private_udp=(str(VXLAN_PORT), node_ports, *(_CNI_UDP if own_cni else ())),
+        private_tcp=("2379-2382", *registry, "10248-10250", "10256-10259", node_ports, *cni.private_tcp),
+        private_udp=(str(VXLAN_PORT), node_ports, *cni.private_udp),
         limited_tcp={API_PORT: ()} if registry else {},
-        inner_links=_CNI_LINKS if own_cni else ("cni0", "flannel.1"),
+        inner_links=cni.links,
     )
     server = agent.model_copy(
         update={

@@ -27,8 +27,8 @@ def cluster_allow_lists(spec: ClusterSpec, nodes: Sequence[Node]) -> Iterator[Fi
     has_vms = any(not node.host for node in nodes)
     if admins and has_vms and not any(network.version == 4 and _is_public(network) for network in admins):
         text = "holds no public IPv4 range, and SSH to Hetzner's VMs uses IPv4 over the internet."
-        cure = "Add the address that the internet sees you at, like 203.0.113.7/32."
-        yield Problem("adminCidrs", f"{text} {cure}", about_absence=True)
+        fix = "Add the address that the internet sees you at, like 203.0.113.7/32."
+        yield Problem("adminCidrs", f"{text} {fix}", about_absence=True)
     else:
         yield from _cautions("adminCidrs", spec.admin_cidrs, spec.endpoint, "the cluster's own hosts")
     vip = spec.endpoint.vip
@@ -57,8 +57,8 @@ def _cautions(path: str, cidrs: Sequence[str], endpoint: EndpointSpec, others: s
     networks = [ip_network(cidr) for cidr in cidrs]
     for network in filter(_has_no_sender, networks):
         everyone = f"{network[0]}/0"
-        cure = f"For everyone, write {everyone}." if network.is_unspecified else "Give the client's own address."
-        yield Caution(path, f"{network} admits nobody, since no connection comes from there. {cure}")
+        fix = f"For everyone, write {everyone}." if network.is_unspecified else "Give the client's own address."
+        yield Caution(path, f"{network} admits nobody, since no connection comes from there. {fix}")
     families = {ip_interface(endpoint.vip).version} if endpoint.vip else {4, 6} if endpoint.ipv6 else {4}
     senders = [network for network in networks if not _has_no_sender(network)]
     alike = [network for network in senders if network.version in families]

@@ -6,6 +6,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.k3s import API_PORT
+from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.network.profiles import LISTENERS, node_port_range
 from k3mesh.plan.validation.argument_values import go_bool, go_int, go_seconds
 from k3mesh.plan.validation.findings import Caution, Finding
@@ -131,7 +132,11 @@ def pod_room_cautions(spec: ClusterSpec, pools: Sequence[PoolFlags]) -> Iterator
     masks = (_first(pool.arguments["kube-controller-manager-arg"], *_MASKS) for pool in pools)
     mask = next((go_int(given.value) for given in masks if given), None) or 24
     for given in filter(None, (pool.arguments["kubelet-arg"].get("max-pods") for pool in pools)):
-        if spec.cni == "flannel" and 0 < mask <= 30 and (go_int(given.value) or 0) > (room := 2 ** (32 - mask)):
+        if (
+            CNIS[spec.cni].uses_node_cidrs
+            and 0 < mask <= 30
+            and (go_int(given.value) or 0) > (room := 2 ** (32 - mask))
+        ):
             text = f"max-pods is more than a node's /{mask} has addresses for, so pods past {room - 3} will not start."
             yield Caution(given.path, f"{text} Lower it.")
 
@@ -206,7 +211,7 @@ def _of_controller_manager(spec: ClusterSpec, arguments: Arguments) -> Iterator[
     given = arguments.get("cluster-cidr")
     if (
         given
-        and spec.cni == "flannel"
+        and CNIS[spec.cni].uses_node_cidrs
         and any(not one.overlaps(ip_network(network.pod_cidr)) for one in _ranges(given))
     ):
         text = f"cluster-cidr is outside network.podCidr ({network.pod_cidr}), which flannel routes. Set that instead."
@@ -214,14 +219,14 @@ def _of_controller_manager(spec: ClusterSpec, arguments: Arguments) -> Iterator[
     if (given := arguments.get("service-cluster-ip-range")) and not _covers(given, network.service_cidr):
         text = f"service-cluster-ip-range is not network.serviceCidr ({network.service_cidr}). Set that instead."
         yield Caution(given.path, text)
-    if (given := _off(arguments, "allocate-node-cidrs")) and spec.cni == "flannel":
+    if (given := _off(arguments, "allocate-node-cidrs")) and CNIS[spec.cni].uses_node_cidrs:
         text = "allocate-node-cidrs=false leaves flannel without a range for each node. Remove it, or set cni: none."
         yield Problem(given.path, text, rests_on=("cni",))
 
 
 def _of_node_ranges(spec: ClusterSpec, arguments: Arguments, nodes: int) -> Iterator[Problem]:
     given = _first(arguments, *_MASKS)
-    if not given or spec.cni != "flannel" or not 0 < (mask := go_int(given.value) or 0) <= 32:
+    if not given or not CNIS[spec.cni].uses_node_cidrs or not 0 < (mask := go_int(given.value) or 0) <= 32:
         return
     pods = ip_network(spec.network.pod_cidr)
     # Kubernetes cuts a range into at most 2**16 pieces, and a node needs an address for its bridge and one for a pod.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from ipaddress import ip_network
 
 from k3mesh.plan.flags import Flags, listed
+from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.network.profiles import LISTENERS, node_port_range
 from k3mesh.plan.validation.findings import Caution, Finding
 from k3mesh.plan.validation.pool_flags import PoolFlags
@@ -22,8 +23,8 @@ _NOT_ON_A_NEW_VM = {
 def cluster_flag_conflicts(spec: ClusterSpec, flags: Flags) -> Iterator[Finding]:
     if spec.backups.s3 and flags.get("etcd-disable-snapshots"):
         yield Problem("k3s.etcd-disable-snapshots", "makes k3s ignore backups.s3. Remove one of them.")
-    if flags.get("disable-kube-proxy") and spec.cni == "flannel":
-        text = "with flannel and no kube-proxy, no Service answers, DNS and the API's included."
+    if flags.get("disable-kube-proxy") and CNIS[spec.cni].needs_kube_proxy:
+        text = f"with {spec.cni} and no kube-proxy, no Service answers, DNS and the API's included."
         yield Caution("k3s.disable-kube-proxy", f"{text} Remove it, unless you install a replacement.")
     if "coredns" not in listed(flags, "disable"):
         yield from _dns_problems(spec, listed(flags, "cluster-dns"))

@@ -71,8 +71,8 @@ def _finding(flag: str, path: str, value: str) -> Finding | None:
         case "cluster-dns" if not literal(value):
             return Problem(path, f"{shown(value)} is not an IP address. Give one inside network.serviceCidr.")
         case "disable" if value not in _PACKAGED:
-            cure = _OFF_BY_OTHER_MEANS.get(value) or suggest(value, _PACKAGED)
-            return Caution(path, f"k3s has no part {shown(value)}, so this disables only a manifest of yours. {cure}")
+            fix = _OFF_BY_OTHER_MEANS.get(value) or suggest(value, _PACKAGED)
+            return Caution(path, f"k3s has no part {shown(value)}, so this disables only a manifest of yours. {fix}")
         case "etcd-s3-bucket-lookup-type" if value.lower() not in ("auto", "dns", "path"):
             return Caution(path, f"k3s takes {shown(value)} for auto. Use auto, dns or path.")
         case "etcd-s3-proxy" if value != "none" and not _is_url(value):

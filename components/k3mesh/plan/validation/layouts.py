@@ -1,4 +1,4 @@
-"""Layouts that cannot work, each with its key path and cure."""
+"""Layouts that cannot work, each with its key path and fix."""
 
 from collections.abc import Iterable, Iterator
 from ipaddress import ip_interface, ip_network
@@ -7,7 +7,7 @@ from itertools import combinations
 from pydantic.alias_generators import to_camel
 
 from k3mesh.plan.flags import Flags
-from k3mesh.plan.network.profiles import VXLAN_PORT
+from k3mesh.plan.network.cni import VXLAN_PORT
 from k3mesh.plan.nodes import PENDING, Node, setting_paths
 from k3mesh.spec import ClusterSpec, Pool, Problem
 from k3mesh.spec.pools import INHERITED_BY_HOSTS
@@ -98,12 +98,12 @@ def _role_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
 
 
 def duplicates(nodes: list[Node]) -> Iterator[Problem]:
-    holders: dict[object, Node] = {}
+    owners: dict[object, Node] = {}
     for node in nodes:
-        if (first := holders.setdefault(node.name, node)) is not node:
+        if (first := owners.setdefault(node.name, node)) is not node:
             yield Problem(node.path, f"the name {node.name} is a duplicate: pool {first.pool_name} has it. Rename one.")
         for key, address, claim in _claims(node):
-            if (first := holders.setdefault(claim, node)) is not node:
+            if (first := owners.setdefault(claim, node)) is not node:
                 text = f"{address} is a duplicate: {first.name} has it too. Give each its own."
                 rests_on = (*setting_paths(node.path, *_TELL_APART), *setting_paths(first.path, *_TELL_APART))
                 yield Problem(node.key(key), text, rests_on=rests_on)

@@ -1,4 +1,4 @@
-"""Meshes and listeners that cannot work, each with its key path and cure."""
+"""Meshes and listeners that cannot work, each with its key path and fix."""
 
 from collections.abc import Iterable, Iterator
 from ipaddress import ip_interface, ip_network
@@ -63,7 +63,7 @@ def _balancer_problems(spec: MeshSpec, nodes: list[Node]) -> Iterator[Problem]:
         "ports": (spec.ports, "Give the balancers a port to forward, like {api: {port: 6443, backends: [cp-1]}}."),
         "endpoint.vip": (endpoint.vip, "Give the balancers a free address on their segment, like 192.0.2.100/24."),
     }
-    yield from (Problem(path, f"is missing. {cure}") for path, (given, cure) in needed.items() if not given)
+    yield from (Problem(path, f"is missing. {fix}") for path, (given, fix) in needed.items() if not given)
     yield from _unknown_hosts(spec, "balancers", spec.balancers)
     if "port" in endpoint.model_fields_set:
         yield Problem("endpoint.port", "has no effect here. Remove it; each entry of ports has its own.")
@@ -75,8 +75,8 @@ def _balancer_problems(spec: MeshSpec, nodes: list[Node]) -> Iterator[Problem]:
     taken[METRICS_PORT] = "HAProxy's metrics"
     for name, listener in spec.ports.items():
         path = f"ports.{name}"
-        if (holder := taken.setdefault(listener.port, path)) != path:
-            yield Problem(f"{path}.port", f"{listener.port} is taken by {holder}. Pick another.")
+        if (owner := taken.setdefault(listener.port, path)) != path:
+            yield Problem(f"{path}.port", f"{listener.port} is taken by {owner}. Pick another.")
         yield from _listener_problems(spec, path, listener)
 
 

@@ -84,8 +84,8 @@ def _key_findings(values: Mapping[str, Any], *, before_40: bool, is_40: bool) ->
             yield Problem(path, f"is gone from the chart, and {_NO_ACME}. Use cert-manager.")
         elif key not in known:
             meant = closest(key, known)
-            cure = f"Did you mean {meant}?" if meant else "Remove it."
-            yield Caution(path, f"is not a value that k3mesh knows, so the chart may ignore or refuse it. {cure}")
+            fix = f"Did you mean {meant}?" if meant else "Remove it."
+            yield Caution(path, f"is not a value that k3mesh knows, so the chart may ignore or refuse it. {fix}")
         elif key in _LISTS.split() and not isinstance(value, list):
             yield Problem(path, "must be a list, or the chart refuses it. Put it in [ ].")
 
@@ -118,8 +118,8 @@ def _port_problems(ingress: IngressPlan, *, before_40: bool) -> Iterator[Problem
         path, ours = f"{_KEY}.ports.{name}", name in taken.values()
         if port.get("redirectTo"):
             place = "redirections" if before_40 else "http.redirections"
-            cure = f"Set {place}.entryPoint: {{to: websecure, scheme: https}} instead."
-            yield Problem(f"{path}.redirectTo", f"is gone from the chart. {cure}")
+            fix = f"Set {place}.entryPoint: {{to: websecure, scheme: https}} instead."
+            yield Problem(f"{path}.redirectTo", f"is gone from the chart. {fix}")
         for key in (key for key in _MOVED_UNDER_HTTP if port.get(key) is not None and not before_40):
             yield Problem(f"{path}.{key}", f"has moved in this release's chart. Put it under ports.{name}.http.")
         udp = str(port.get("protocol")).upper() == "UDP"

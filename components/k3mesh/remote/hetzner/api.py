@@ -86,8 +86,8 @@ class HetznerReader:
 
 def _fields(answer: _Answer, *keys: str) -> list[Any]:
     if answer.status != HTTPStatus.OK:
-        cure = ". Check the token" if answer.status == HTTPStatus.UNAUTHORIZED else ""
-        raise Failure(f"Hetzner's API answered {answer.status}{cure}")
+        fix = ". Check the token" if answer.status == HTTPStatus.UNAUTHORIZED else ""
+        raise Failure(f"Hetzner's API answered {answer.status}{fix}")
     try:
         body = json.loads(answer.body)
         return [body[key] for key in keys]

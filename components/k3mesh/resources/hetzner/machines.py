@@ -1,7 +1,6 @@
 """Everything at Hetzner: VMs, their firewalls and placement groups, and the floating IPs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
 from ipaddress import ip_interface
 from typing import Any
@@ -11,40 +10,24 @@ import pulumi_hcloud as hcloud
 from pulumi import Input, Output, ResourceOptions
 
 from k3mesh.plan import Provisioned, Vm
-from k3mesh.plan.credentials import HetznerApi
-from k3mesh.plan.hetzner.machines import CLUSTER_LABEL, HetznerPlan, Rule
+from k3mesh.plan.hetzner.machines import CLUSTER_LABEL, Rule
 from k3mesh.remote import keys
 from k3mesh.remote.access import Keyring
 from k3mesh.render.hetzner.cloud_init import user_data
 from k3mesh.resources import phase
 from k3mesh.resources.engine import refuse, start_registering
 from k3mesh.resources.hetzner import advice
+from k3mesh.resources.hetzner.arguments import HetznerMachinesArgs
 from k3mesh.resources.hetzner.checks import HetznerChecks
 
 # A change to any of these would replace a VM, cut its power, or fail while it runs.
 _FROZEN = ["image", "sshKeys", "userData", "serverType", "location", "placementGroupId", "publicNets"]
 
 
-@dataclass(frozen=True)
-class HetznerMachinesArgs:
-    """Hetzner's part of a plan, and how to reach its API.
-
-    Example: `HetznerMachinesArgs(plan.hetzner, api, keyring, api_sources)`
-    """
-
-    plan: HetznerPlan
-    api: Input[HetznerApi]
-    keyring: Input[Keyring]
-    api_sources: Callable[[Output[Provisioned]], Output[tuple[str, ...]]]
-    """Who may reach the API, given some of the VMs."""
-    on_vm: Callable[[str, Output[str]], None] | None = None
-    """Is told each node's name and its VM's id."""
-
-
 class HetznerMachines(pulumi.ComponentResource):
     """Creates a cluster's VMs, closed by default and verified from the first connection. No edit replaces one.
 
-    Example: `HetznerMachines("cloud", HetznerMachinesArgs(plan.hetzner, api, keyring, api_sources))`
+    Example: `HetznerMachines("cloud", base.machines_args(), pulumi.ResourceOptions(parent=base))`
     """
 
     provisioned: Output[Provisioned]
