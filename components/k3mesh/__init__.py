@@ -34,46 +34,22 @@ if TYPE_CHECKING:
         Registries,
         S3Target,
     )
-else:
-    from k3mesh.spec import (
-        Backups,
-        ClusterSpec,
-        EndpointSpec,
-        ForwardSpec,
-        HetznerSpec,
-        Host,
-        IngressSpec,
-        LetsEncrypt,
-        Network,
-        Pool,
-        RancherSpec,
-        Registries,
-        S3Target,
-    )
-    from k3mesh.spec.mesh import Listener
 
 # Loaded on first use: the phases and the command import this package too, and Pulumi's SDK is slow to load.
-_MODULES = {
-    "BalancerPair": "balancers",
-    "BalancerPairArgs": "balancers",
-    "Cluster": "cluster",
-    "ClusterBase": "cluster_base",
-    "Credentials": "credentials",
-    "HetznerMachines": "hetzner.machines",
-    "HetznerMachinesArgs": "hetzner.arguments",
-    "HostCommand": "host_command",
-    "HostCommandArgs": "host_command",
-    "Ingress": "ingress",
-    "IngressArgs": "ingress",
-    "K3sAgents": "k3s",
-    "K3sAgentsArgs": "k3s",
-    "K3sServers": "k3s",
-    "K3sServersArgs": "k3s",
-    "Mesh": "mesh",
-    "MeshArgs": "mesh",
-    "Rancher": "rancher",
-    "RancherArgs": "rancher",
-    "read_stack_config": "stack_config",
+_NAMES_BY_MODULE = {
+    "resources.balancers": "BalancerPair BalancerPairArgs",
+    "resources.cluster": "Cluster",
+    "resources.cluster_base": "ClusterBase",
+    "resources.credentials": "Credentials",
+    "resources.hetzner.arguments": "HetznerMachinesArgs",
+    "resources.hetzner.machines": "HetznerMachines",
+    "resources.host_command": "HostCommand HostCommandArgs",
+    "resources.ingress": "Ingress IngressArgs",
+    "resources.k3s": "K3sAgents K3sAgentsArgs K3sServers K3sServersArgs",
+    "resources.mesh": "Mesh MeshArgs",
+    "resources.rancher": "Rancher RancherArgs",
+    "resources.stack_config": "read_stack_config",
+    "spec.mesh": "Listener",
 }
 __all__ = [
     "Backups",
@@ -118,6 +94,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
+        if name not in __all__:
             raise AttributeError(f"module 'k3mesh' has no attribute {name!r}")
-        return getattr(import_module(f"k3mesh.resources.{_MODULES[name]}"), name)
+        module = next((module for module, names in _NAMES_BY_MODULE.items() if name in names.split()), "spec")
+        return getattr(import_module(f"k3mesh.{module}"), name)

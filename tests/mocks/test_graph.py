@@ -9,6 +9,7 @@ import pytest
 from pulumi_command import local
 
 from k3mesh import Cluster, ClusterSpec, Host, Pool
+from k3mesh.phases.procedure import PROCEDURE
 from k3mesh.render import firewall, haproxy, k3s, wireguard
 from k3mesh.testing import UNKNOWN
 from k3mesh.testing.answers import CA_HASH, GENERATED, KUBECONFIG
@@ -248,3 +249,12 @@ def test_providers_wait_for_verify_but_take_no_input_from_a_phase_that_is_replac
         assert "k3mesh-verify" in done.waits_for(provider)
         assert provider.visible_inputs["kubeconfig"] != KUBECONFIG
     assert name_in(done.resource("mine").request.deletedWith) == "k3mesh"
+
+
+def test_no_phase_waits_for_one_that_the_procedure_lists_after_it():
+    done = up(HETZNER | {"rancher": "rancher.example.com"})
+    order = [phase.name for phase in PROCEDURE]
+    running = {one.name: order.index(one.phase) for one in done.resources if one.phase and "create" in one.inputs}
+    assert len(set(running.values())) == 16
+    for name, place in running.items():
+        assert {other for other in done.waits_for(done.resource(name)) if running.get(other, 0) > place} == set(), name

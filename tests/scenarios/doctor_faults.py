@@ -122,6 +122,12 @@ FAULTS = {
     "an old snapshot": Fault(
         on("server-1", OLD_SNAPSHOT), on("server-1", f"touch {K3S}/server/db/snapshots/*"), {"snapshot-old": SERVERS}
     ),
+    "a full disk": Fault(
+        on("lb-2", "mkdir /var/lib/kubelet && mount -t tmpfs -o size=1m full /var/lib/kubelet"),
+        on("lb-2", "umount /var/lib/kubelet && rmdir /var/lib/kubelet"),
+        {"disk-full": ["lb-2"]},
+        "Its disk at /var/lib/kubelet is full, with 1 MB left",
+    ),
     "a stopped HAProxy": stopping("lb-1", "k3mesh-haproxy", {"haproxy-down": ["lb-1"]}),
     "both balancers hold the address": blocking(
         "lb-1 lb-2", "input", "ip protocol 112 drop", {"address-split": BALANCERS}

@@ -73,11 +73,16 @@ def test_doctor_finds_nothing_on_a_new_cluster_and_changes_nothing(site):
 def test_check_knows_a_deployed_stacks_own_hosts_and_keys(site):
     own_key = site.lab.operator.home / ".ssh/id_ed25519"
     away = own_key.rename(own_key.with_name("away"))
+    # The jump host, too, now opens only to sshPrivateKey.
+    with site.edit() as cluster:
+        cluster["pools"]["agent"]["hosts"]["agent-1"]["jump"] = "root@192.0.2.22"
     try:
         assert "All 7 hosts are fit" in k3mesh(site, "check").stdout
         assert k3mesh(site, "ssh", "agent-2", "whoami").stdout == "ops\n"
     finally:
         away.rename(own_key)
+        with site.edit() as cluster:
+            del cluster["pools"]["agent"]["hosts"]["agent-1"]["jump"]
     as_another = k3mesh(site, "check", site.lab.stack_file, "--stack", "another", status=1).stdout
     assert as_another.count("of another cluster") == len(HOSTS)
 

@@ -19,7 +19,7 @@ from k3mesh.plan.network.links import Link
 from k3mesh.plan.roster import Entry, Roster
 from k3mesh.remote.access import Access, Keyring
 from k3mesh.remote.fleet import Unreachable
-from k3mesh.remote.session import Fault, SessionError
+from k3mesh.remote.session import SessionError, fault_of
 from k3mesh.render.desired import DesiredState
 from tests.unit.layouts import SEGMENT, deployed
 
@@ -192,10 +192,11 @@ class World:
         )
         self._stop_serving(name)
 
-    def refuse_ssh(self, name, said="ssh: connect to host: Connection timed out", fault=Fault.UNREACHABLE):
-        del self.hosts[name]
-        advice = str(Unreachable(name, self.job.access.logins[name], SessionError(fault, said)))
-        self.silent[name] = {"fault": fault, "said": said, "advice": advice.removeprefix(f"{name}: ")}
+    def refuse_ssh(self, name, said="ssh: connect to host: Connection timed out"):
+        error = SessionError(fault_of(-9 if said.startswith("no answer in") else 255, said), said)
+        seen = Unreachable(name, self.job.access.logins[name], error)
+        self.hosts.pop(name, None)
+        self.silent[name] = {"fault": seen.fault, "said": said, "cause": seen.cause, "fix": seen.fix}
 
     def kill(self, name, **how):
         self.cut(name)

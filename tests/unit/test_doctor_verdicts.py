@@ -7,7 +7,6 @@ import pytest
 
 from k3mesh.cli.doctor_view import show
 from k3mesh.diagnose.doctor.finding import Code
-from k3mesh.remote.session import Fault
 from k3mesh.spec.stack_file import cluster_settings
 from tests.unit.layouts import HETZNER, SEGMENT, STACKS, edited, hosts, vms
 from tests.unit.made_up_facts import NOW, SERVER_PASSWORD, World, certificate
@@ -121,13 +120,13 @@ def an_operator_who_is_shut_out(world):
 
 @finds("host-key-changed agent-2", says="change its generation")
 def a_reinstalled_host(world):
-    world.kill("agent-2", said="Host key verification failed.", fault=Fault.HOST_KEY)
+    world.kill("agent-2", said="Host key verification failed.")
 
 
 @finds("ssh-refused agent-1 agent-2", says="Check user, and your key")
 def a_key_that_two_hosts_refuse(world):
     for name in ("agent-1", "agent-2"):
-        world.refuse_ssh(name, "Permission denied (publickey).", Fault.LOGIN)
+        world.refuse_ssh(name, "Permission denied (publickey).")
 
 
 @finds("not-examined agent-1", says="files: no answer in time")

@@ -9,7 +9,6 @@ from k3mesh.kube.client import Kube, Object, true_conditions
 from k3mesh.kube.helm import Release, job_path, releases
 from k3mesh.remote.report import progress
 
-TRYING_AGAIN = "its last revision failed, and is being tried again"
 # The controller replaces a job well within this time of an edit.
 _IDLE_SECONDS = 20
 # What people edit by hand.
@@ -30,14 +29,16 @@ class ReleaseFailed(Exception):
 class ReleaseWatch:
     def __init__(self, kube: Kube, name: str, namespace: str, is_wanted: Callable[[Release], bool]) -> None:
         self._kube, self._name, self._namespace, self._is_wanted = kube, name, namespace, is_wanted
-        self._retries = 0
+        self._retries, self.is_trying_again = 0, False
         self._idle_since: float | None = None
 
     def obstacle(self, job: Object | None) -> str | None:
         history = releases(self._kube, self._name, self._namespace)
-        if failed := list(takewhile(lambda release: release.status == "failed", history)):
+        failed = list(takewhile(lambda release: release.status == "failed", history))
+        self.is_trying_again = bool(failed)
+        if failed:
             self._try_again(failed)
-            return TRYING_AGAIN
+            return "its last revision failed, and is being tried again"
         if history and history[0].status == "deployed" and self._is_wanted(history[0]):
             return None
         if "Complete" not in true_conditions(job):

@@ -29,33 +29,31 @@ LONG_SECONDS = 2400
 
 class Unreachable(HostFailure):
     def __init__(self, name: str, login: Login, error: SessionError) -> None:
-        super().__init__(name, _explain(name, login, error))
         self.fault, self.said = error.fault, str(error)
+        self.cause, self.fix = _explain(name, login, error)
+        super().__init__(name, f"{self.cause} {self.fix}")
 
 
-def _explain(name: str, login: Login, error: SessionError) -> str:
+def _explain(name: str, login: Login, error: SessionError) -> tuple[str, str]:
     user = login.user or "root"
     gone = "If the VM was deleted outside Pulumi, add --refresh to pulumi up (and to pulumi destroy)."
     match error.fault:
         case Fault.HOST_KEY:
             reinstalled = "If you reinstalled it, change its generation (and its hostKey, if given) in the stack file."
-            return (
-                f"the host key at {login.address} is not the expected one, so k3mesh did not log in. "
-                f"{gone if login.provisioned else reinstalled} Otherwise another machine is answering."
-            )
+            fix = f"{gone if login.provisioned else reinstalled} Otherwise another machine is answering."
+            return f"the host key at {login.address} is not the expected one, so k3mesh did not log in.", fix
         case Fault.LOGIN:
-            return f"the SSH login as {user} was refused ({error}). Check user, and your key or sshPrivateKey."
+            return f"the SSH login as {user} was refused ({error}).", "Check user, and your key or sshPrivateKey."
         case Fault.NO_SUDO:
-            return f"{user} has no passwordless sudo ({error}). Add '{user} ALL=(ALL) NOPASSWD: ALL' to its sudoers."
+            fix = f"Add '{user} ALL=(ALL) NOPASSWD: ALL' to its sudoers."
+            return f"{user} has no passwordless sudo ({error}).", fix
         case Fault.NO_PYTHON:
-            return "python3 (3.10 or newer) is missing. Install it: apt-get install python3"
+            return "python3 (3.10 or newer) is missing.", "Install it: apt-get install python3"
     check = (
         f"Check that adminCidrs holds your address. {gone}" if login.provisioned else "Check address, port and jump."
     )
-    return (
-        f"SSH to {login.address} failed ({error}). {check} "
-        f"If it is down for now, set offline: [{name}]; if for good, remove it from the stack file."
-    )
+    otherwise = f"If it is down for now, set offline: [{name}]; if for good, remove it from the stack file."
+    return f"SSH to {login.address} failed ({error}).", f"{check} {otherwise}"
 
 
 class Fleet:

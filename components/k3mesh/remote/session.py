@@ -45,6 +45,7 @@ _REMOTE_COMMAND = shlex.join(["sh", "-c", _AS_ROOT, _BOOTSTRAP])
 class Fault(Enum):
     UNREACHABLE = "unreachable"
     DROPPED = "dropped"
+    HUNG = "accepts the connection, and says nothing"
     HOST_KEY = "host key"
     LOGIN = "login"
     NO_SUDO = "sudo"
@@ -63,6 +64,15 @@ _FAULT_BY_WORDS = {
     "Connection reset": Fault.DROPPED,
     "Connection closed": Fault.DROPPED,
 }
+
+
+def fault_of(status: int, said: str) -> Fault:
+    """From how ssh ended. A status below 0 is our own deadline."""
+    by_words = (fault for words, fault in _FAULT_BY_WORDS.items() if words in said)
+    fault = _FAULT_BY_STATUS.get(status) or next(by_words, Fault.UNREACHABLE)
+    # Through a jump host, a dead machine also times out at the banner.
+    hung = status < 0 or ("banner exchange" in said and "UNKNOWN" not in said)
+    return Fault.HUNG if hung and fault is Fault.UNREACHABLE else fault
 
 
 class SessionError(Exception):
@@ -110,10 +120,9 @@ class Session:
         self._stderr.seek(0)
         said, self._reading = self._stderr.read(), False
         self.close()
-        by_words = (fault for words, fault in _FAULT_BY_WORDS.items() if words in said)
         last_lines = " ".join(said.strip().splitlines()[-2:])
         return SessionError(
-            _FAULT_BY_STATUS.get(status) or next(by_words, Fault.UNREACHABLE),
+            fault_of(status, said),
             f"no answer in {seconds:.0f} s" if status < 0 else last_lines or f"exit status {status}",
         )
 

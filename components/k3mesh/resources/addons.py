@@ -25,7 +25,7 @@ class Addons:
     job: Output[K3sJob]
     """For phases that ask the API through a server."""
     verified: phase.Phase[Any]
-    working: Output[Resource] | None = None
+    working: Output[Resource]
     """Its command, or the end of the program if it was skipped."""
 
     def provider(self, role: str, **settings: Any) -> k8s.Provider:
@@ -34,11 +34,7 @@ class Addons:
         It waits for `verified` by an option and not by an input. With an input, the engine would configure it before
         the first phase runs, and a run that repairs the API would go on believing that it is down.
         """
-        verified = self.verified.command if self.working is None else self.working
-        name, options = (
-            f"{self.name}-{role}",
-            ResourceOptions(parent=self.cluster, depends_on=[verified]),
-        )
+        name, options = f"{self.name}-{role}", ResourceOptions(parent=self.cluster, depends_on=[self.working])
         return k8s.Provider(name, kubeconfig=self.kubeconfig, cluster_identifier=name, opts=options, **settings)
 
     @cached_property

@@ -83,7 +83,8 @@ class Silence(Record):
 
     fault: Fault | None
     said: str
-    advice: str = ""
+    cause: str = ""
+    fix: str = ""
 
 
 class Facts(Record):

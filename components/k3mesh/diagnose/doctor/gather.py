@@ -25,7 +25,7 @@ def _ask(fleet: Fleet, name: str, seconds: float, asked: checkup.Questions) -> H
         fleet.log_in(name)
         before, facts = time.time(), fleet.call_within(seconds * PATIENCE, name, checkup.gather, seconds, asked)
     except Unreachable as failure:
-        return Silence(fault=failure.fault, said=failure.said, advice=failure.text)
+        return Silence(fault=failure.fault, said=failure.said, cause=failure.cause, fix=failure.fix)
     except HostFailure as failure:
         return Silence(fault=None, said=failure.text)
     finally:

@@ -31,18 +31,19 @@ def verdicts(case: Case) -> Iterator[Finding]:
     if ours is None or not isinstance(failover, HetznerFailover):
         return
     token = "Make a read-write token, set it with pulumi config set --secret hcloud:token, and run pulumi up."
-    if ours.error and not ours.error.startswith(_NO_ANSWER):
+    if ours.error and ours.error_code != _NO_ANSWER:
         cause = f"Hetzner's API refuses to show the floating IP ({ours.error}), so a failover would fail too."
         fixes = {"unauthorized": token, "not_found": "The floating IP was deleted. Run pulumi up --refresh."}
         wait = "See status.hetzner.com, and whether something else uses up the project's 3,600 requests an hour."
-        yield Finding(Code.HETZNER_API, (), cause, fixes.get(ours.error.partition(":")[0], wait))
+        yield Finding(Code.HETZNER_API, (), cause, fixes.get(ours.error_code, wait))
         return
     if len(case.active_balancers) != 1 or not case.serves(active := case.active_balancers[0]):
         return
     report = case.facts.hosts[active].balancer
-    error = report.assignment.error if report and report.assignment else None
+    theirs = report.assignment if report and report.assignment else Assignment()
+    error = theirs.error
     logs = case.journal(active, keepalived.WATCH_UNIT)
-    fix = token if error and error.startswith(("token_readonly", "unauthorized")) else f"See {logs}"
+    fix = token if theirs.error_code in ("token_readonly", "unauthorized") else f"See {logs}"
     astray = [f"{failover.floating_ips[ip]} to {to or 'nobody'}" for ip, to in case.routed_to.items() if to != active]
     # An active balancer with no backend leaves the address where it is.
     if astray and case.survey.ready:

@@ -13,7 +13,7 @@ from k3mesh.render import haproxy
 from k3mesh.render.k3s import UNITS
 from k3mesh.render.service import TUNNEL_UNIT
 
-_NO_CONNECTION = (Fault.UNREACHABLE, Fault.DROPPED)
+_NO_CONNECTION = (Fault.UNREACHABLE, Fault.DROPPED, Fault.HUNG)
 _UNIT_CODES = {haproxy.UNIT: Code.HAPROXY_DOWN} | dict.fromkeys(UNITS.values(), Code.K3S_DOWN)
 _STATES = {"inactive": "is stopped", "failed": "has failed", "crashing": "keeps exiting", "deactivating": "is stopping"}
 
@@ -49,11 +49,8 @@ def _not_examined(name: str, why: str) -> Finding:
 
 def _silent(case: Case, name: str, silence: Silence) -> Finding:
     in_mesh = any(case.path(peer, name) for peer in case.facts.hosts)
-    # Through a jump host, a dead machine also times out at the banner.
-    stalled = "banner exchange" in silence.said and "UNKNOWN" not in silence.said
-    hung = stalled or silence.said.startswith("no answer in")
     kubelets = [facts.kubelets.get(name, "not asked") for facts in case.seen("server").values()]
-    frozen = hung and None not in kubelets
+    frozen = silence.fault is Fault.HUNG and None not in kubelets
     # A kernel answers in the mesh while all else hangs. Only a silent kubelet shows that it is not just sshd.
     if not in_mesh or (frozen and name in case.job.k3s.nodes):
         case.lost.add(name)
@@ -61,11 +58,7 @@ def _silent(case: Case, name: str, silence: Silence) -> Finding:
         return _not_examined(name, silence.said)
     if silence.fault not in _NO_CONNECTION:
         code = Code.HOST_KEY_CHANGED if silence.fault is Fault.HOST_KEY else Code.SSH_REFUSED
-        # The advice opens with one sentence of cause, which may quote ssh in brackets.
-        cause, stop, fix = (
-            silence.advice.rpartition("). ") if silence.said in silence.advice else silence.advice.partition(". ")
-        )
-        return Finding(code, (name,), f"It was not examined: {cause}{stop.strip()}", fix)
+        return Finding(code, (name,), f"It was not examined: {silence.cause}", silence.fix)
     login = case.job.access.logins[name]
     otherwise = f"If it stays down for now, set offline: [{name}]; if for good, remove it from the stack file."
     if frozen:

@@ -6,7 +6,7 @@ from textwrap import indent
 
 from k3mesh.kube.client import Kube, Object, message, true_conditions
 from k3mesh.kube.helm import Release, job_path, latest_release
-from k3mesh.kube.helm_watch import TRYING_AGAIN, ReleaseFailed, ReleaseWatch
+from k3mesh.kube.helm_watch import ReleaseFailed, ReleaseWatch
 from k3mesh.kube.rollout import pod_trouble, pods, unfinished_rollout
 from k3mesh.phases.jobs import InstallJob
 from k3mesh.phases.outcomes import Outcome
@@ -75,7 +75,7 @@ class _Install:
             seen = self._watch.obstacle(job)
         except ReleaseFailed as failed:
             raise self.failure("could not be installed", failed.release) from None
-        if "Complete" in true_conditions(job) or seen == TRYING_AGAIN:
+        if "Complete" in true_conditions(job) or self._watch.is_trying_again:
             return seen
         container = self._container()
         failures = container.get("restartCount", 0) + job["status"].get("failed", 0)

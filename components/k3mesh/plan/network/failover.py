@@ -15,6 +15,11 @@ class Assignment(Record):
     routed_to: dict[str, int | None] = {}
     """Its id of the machine, by its id of the address."""
     error: str | None = None
+    """`CODE: message`, as the daemon on the balancers writes it."""
+
+    @property
+    def error_code(self) -> str:
+        return (self.error or "").partition(":")[0]
 
 
 class Failover(Record):
