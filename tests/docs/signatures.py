@@ -13,8 +13,8 @@ HEAD = """\
 # Generated from the models: python -m tests.docs.signatures
 # A model's fields are typed by what it holds once it is checked. These say what its constructor takes.
 """
-_PUBLIC = {name: value for name, value in vars(k3mesh).items() if name in k3mesh.__all__}
-MODELS = {name: model for name, model in sorted(_PUBLIC.items()) if issubclass(model, Settings)}
+_PUBLIC = {name: getattr(k3mesh, name) for name in sorted(k3mesh.__all__)}
+MODELS = {name: model for name, model in _PUBLIC.items() if isinstance(model, type) and issubclass(model, Settings)}
 # Shorthands that validators accept, and no annotation shows.
 ALSO = {
     "ClusterSpec.ingress": ["str", "bool"],
