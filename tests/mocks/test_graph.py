@@ -8,8 +8,10 @@ import pulumi_kubernetes as k8s
 import pytest
 from pulumi_command import local
 
+import k3mesh
 from k3mesh import Cluster, ClusterSpec, Host, Pool
 from k3mesh.phases.procedure import PROCEDURE
+from k3mesh.plan import plan_settings
 from k3mesh.render import firewall, haproxy, k3s, wireguard
 from k3mesh.testing import UNKNOWN
 from k3mesh.testing.answers import CA_HASH, GENERATED, KUBECONFIG
@@ -258,3 +260,17 @@ def test_no_phase_waits_for_one_that_the_procedure_lists_after_it():
     assert len(set(running.values())) == 16
     for name, place in running.items():
         assert {other for other in done.waits_for(done.resource(name)) if running.get(other, 0) > place} == set(), name
+
+
+def test_components_still_take_a_plan_and_secrets_made_by_hand():
+    """As programs did before there was ClusterBase, with these imports."""
+    from k3mesh.phases.jobs import Keyring, Tokens
+
+    def program():
+        plan, keyring = plan_settings(SEGMENT), Keyring(owner="owner", seed="seed", vm_key="")
+        mesh = k3mesh.Mesh("net", k3mesh.MeshArgs(plan.mesh, keyring))
+        pair = k3mesh.BalancerPair("front", k3mesh.BalancerPairArgs(mesh, plan.balancers))
+        tokens = Tokens(server_password="server", agent_password="agent")
+        k3mesh.K3sServers("k3s", k3mesh.K3sServersArgs(mesh, pair, plan.k3s, tokens))
+
+    assert run(program).node("server-2").k3s["agent-token"] == "agent"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from k3mesh.forecast.change import Change
 from k3mesh.forecast.rendered import Layout
+from k3mesh.plan.edits import changed_settings, reused_addresses
 from k3mesh.plan.flags import listed
 from k3mesh.plan.mesh import Member
 from k3mesh.spec import Problem
@@ -14,15 +15,10 @@ _TWO_RUNS = "remove the host in one pulumi up, and add it back in the next"
 
 def refusals(change: Change) -> Iterator[Problem]:
     was, now = change.before.mesh, change.after.mesh
-    # Older records name k3s.disable, which may change.
-    for path in sorted({*was.fixed, *now.fixed} - {"k3s.disable"}):
-        if was.fixed.get(path) != now.fixed.get(path):
-            text = f"is fixed at bootstrap, when it was {was.fixed.get(path, 'not set')}. Restore it, or start anew."
-            yield Problem(path, text)
+    yield from changed_settings(was.fixed, now.fixed)
     if was.cidr != now.cidr:
-        yield Problem("network.meshCidr", f"is fixed at bootstrap, when it was {was.cidr}. Restore it, or start anew.")
+        yield from changed_settings({"network.meshCidr": was.cidr}, {"network.meshCidr": now.cidr})
         return
-    owners = {member.mesh_address: name for name, member in change.old.items()}
     staying = set(change.staying())
     for name, member in change.new.items():
         before = change.old.get(name, member)
@@ -32,9 +28,7 @@ def refusals(change: Change) -> Iterator[Problem]:
         elif name in staying and before.mesh_address != member.mesh_address:
             text = f"{name} joined with the mesh address {before.mesh_address} and cannot be renumbered."
             yield Problem(member.path, f"{text} Restore meshAddress or meshBlock.")
-        elif (owner := owners.get(member.mesh_address, name)) != name:
-            text = f"{name} would take the mesh address {member.mesh_address}, which {owner} has until it is retired."
-            yield Problem(member.path, f"{text} Remove {owner} in one pulumi up, and add {name} in the next.")
+    yield from reused_addresses(change.old.values(), (one for name, one in change.new.items() if name not in staying))
     yield from _unlike_servers(change)
 
 

@@ -64,6 +64,9 @@ class Kube:
     def nodes(self) -> dict[str, Object]:
         return {node["metadata"]["name"]: node for node in self.items("/api/v1/nodes")}
 
+    def pods_on(self, node: str) -> list[Object]:
+        return self.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")
+
     def patch_node(self, name: str, patch: Object) -> bool:
         """False if the patch names a resourceVersion that is no longer current."""
         return self.request("PATCH", f"/api/v1/nodes/{name}", patch, expect=[404, 409])[0] != 409

@@ -56,7 +56,7 @@ def drain(kube: Kube, name: str, seconds: int, *, host_answers: bool) -> None:
         return not is_ready(kube.node(name)) or time.monotonic() - silent_since >= min(_SILENT_SECONDS, seconds / 2)
 
     def pods_left() -> str | None:
-        pods = list(filter(_must_move, kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")))
+        pods = list(filter(_must_move, kube.pods_on(name)))
         left = [_evict(kube, pod) for pod in pods]
         # Only a kubelet confirms that a pod has ended.
         evicted = all("deletionTimestamp" in pod["metadata"] for pod in pods)

@@ -21,7 +21,7 @@ from k3mesh.plan.ingress import (
     traefik_obstacle,
 )
 from k3mesh.plan.k3s import K3sPlan, fixed_settings, plan_node
-from k3mesh.plan.mesh import Login, Member, MeshPlan
+from k3mesh.plan.mesh import Member, MeshPlan, member_of
 from k3mesh.plan.network.addresses import mesh_addresses
 from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.network.endpoint import Endpoint, as_cidr, join_urls, plan_endpoint, sources
@@ -235,27 +235,5 @@ def path_problems(mesh: MeshPlan) -> list[Problem]:
 
 
 def _member(node: Node, mesh_address: str, spec: ClusterSpec, forwards: Sequence[Forward], flags: Flags) -> Member:
-    login = Login(
-        address=node.addresses[0],
-        user=node.detail("user") if node.host else "root",
-        port=node.detail("port") if node.host else 22,
-        jump=node.detail("jump"),
-        host_key=node.detail("host_key"),
-        identity=node.identity,
-        provisioned=not node.host,
-    )
-    return Member(
-        name=node.name,
-        path=node.path,
-        role=node.role,
-        login=login,
-        addresses=node.addresses,
-        mesh_address=mesh_address,
-        site=node.detail("site"),
-        site_address=node.detail("site_address"),
-        nat=bool(node.detail("nat")),
-        offline=node.name in spec.offline,
-        serves=served_ports(node, forwards),
-        claims=claimed_ports(node, forwards),
-        waived=waived_needs(flags),
-    )
+    ports = {"serves": served_ports(node, forwards), "claims": claimed_ports(node, forwards)}
+    return member_of(node, mesh_address, spec.offline).model_copy(update={**ports, "waived": waived_needs(flags)})

@@ -1,7 +1,8 @@
 """What the Mesh component is told: hosts, how to log in, and what each role needs. Nothing here is about k3s."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
+from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record
 
 INTERFACE = "k3mesh"
@@ -38,6 +39,24 @@ class Member(Record):
     """TCP ports that must be free when it first takes them, even if it joined long before."""
     waived: tuple[str, ...] = ()
     """Those of its profile's `kernel_needs` that its own settings do without."""
+
+
+def member_of(node: Node, mesh_address: str, offline: Collection[str]) -> Member:
+    """Serving nothing yet."""
+    ssh = {field: node.detail(field) for field in ("user", "port", "jump", "host_key")}
+    ssh |= {} if node.host else {"user": "root", "port": 22, "provisioned": True}
+    return Member(
+        name=node.name,
+        path=node.path,
+        role=node.role,
+        login=Login(address=node.addresses[0], identity=node.identity, **ssh),
+        addresses=node.addresses,
+        mesh_address=mesh_address,
+        site=node.detail("site"),
+        site_address=node.detail("site_address"),
+        nat=bool(node.detail("nat")),
+        offline=node.name in offline,
+    )
 
 
 class Profile(Record):

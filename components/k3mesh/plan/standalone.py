@@ -7,7 +7,7 @@ from itertools import combinations
 
 from k3mesh.plan.balancers import BalancerPlan, Frontend
 from k3mesh.plan.build import path_problems
-from k3mesh.plan.mesh import Login, Member, MeshPlan, Profile
+from k3mesh.plan.mesh import Member, MeshPlan, Profile, member_of
 from k3mesh.plan.network.addresses import mesh_addresses
 from k3mesh.plan.network.endpoint import Endpoint, as_cidr, plan_endpoint, sources
 from k3mesh.plan.network.failover import SharedSegment
@@ -106,21 +106,9 @@ def _as_pools(spec: MeshSpec) -> ClusterSpec:
 
 
 def _member(node: Node, mesh_address: str, spec: MeshSpec) -> Member:
-    ssh = {field: node.detail(field) for field in ("user", "port", "jump", "host_key")}
-    return Member(
-        name=node.name,
-        path=node.path,
-        role=node.role,
-        login=Login(address=node.addresses[0], identity=node.identity, **ssh),
-        addresses=node.addresses,
-        mesh_address=mesh_address,
-        site=node.detail("site"),
-        site_address=node.detail("site_address"),
-        nat=bool(node.detail("nat")),
-        offline=node.name in spec.offline,
-        serves={name: one.backend_port for name, one in spec.ports.items() if node.name in one.backends},
-        claims=(METRICS_PORT, *(one.port for one in spec.ports.values())) if node.role == BALANCER else (),
-    )
+    serves = {name: one.backend_port for name, one in spec.ports.items() if node.name in one.backends}
+    claims = (METRICS_PORT, *(one.port for one in spec.ports.values())) if node.role == BALANCER else ()
+    return member_of(node, mesh_address, spec.offline).model_copy(update={"serves": serves, "claims": claims})
 
 
 def _profiles(spec: MeshSpec, members: dict[str, Member], own_cidrs: list[str]) -> dict[str, Profile]:

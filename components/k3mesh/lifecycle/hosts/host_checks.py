@@ -8,6 +8,7 @@ from k3mesh.lifecycle.hosts.firewall_advice import missing_rules
 from k3mesh.node.host import facts
 from k3mesh.node.host.systems import SUPPORTED, SYSTEMS, is_supported
 from k3mesh.node.k3s.download import ARCHITECTURES
+from k3mesh.plan.edits import changed_settings
 from k3mesh.plan.mesh import CGROUP_V2, INTERFACE, Member, MeshPlan
 from k3mesh.plan.network.links import Link, shared_link
 from k3mesh.plan.record import FORMAT, NewerFormat
@@ -148,10 +149,7 @@ def _marked(mesh: MeshPlan, member: Member, marker: Mapping[str, Any], owner: st
             f"renumbered to {member.mesh_address} in {mesh.cidr}. Restore network.meshCidr, meshAddress or meshBlock."
         )
     elif "fixed" in marker:
-        # Older markers name k3s.disable, which may change: every server is updated before another joins.
-        for path in sorted({*marker["fixed"], *mesh.fixed} - {"k3s.disable"}):
-            if (was := marker["fixed"].get(path)) != mesh.fixed.get(path):
-                yield f"{path} is fixed at bootstrap, when it was {was or 'not set'}. Restore it, or start anew."
+        yield from (f"{one.path} {one.text}" for one in changed_settings(marker["fixed"], mesh.fixed))
 
 
 def _shared_link(mesh: MeshPlan, name: str, facts: Facts) -> Link | None:

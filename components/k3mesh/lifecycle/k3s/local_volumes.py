@@ -45,7 +45,7 @@ def _has_data(volume: Object) -> bool:
 def _claims_in_use(kube: Kube, node: str) -> set[str]:
     return {
         f"{pod['metadata']['namespace']}/{volume['persistentVolumeClaim']['claimName']}"
-        for pod in kube.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")
+        for pod in kube.pods_on(node)
         for volume in pod["spec"].get("volumes", [])
         if "persistentVolumeClaim" in volume
     }

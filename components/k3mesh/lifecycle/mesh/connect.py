@@ -7,9 +7,10 @@ from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.network.mesh import prepare
 from k3mesh.phases.jobs import MeshJob
 from k3mesh.phases.outcomes import Outcome
+from k3mesh.plan.edits import reused_addresses
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.plan.network.links import shared_link
-from k3mesh.plan.roster import Entry, Roster
+from k3mesh.plan.roster import Entry
 from k3mesh.remote import keys
 from k3mesh.remote.fleet import LONG_SECONDS, Fleet
 from k3mesh.remote.report import Failure, progress
@@ -19,7 +20,8 @@ def run(job: MeshJob) -> Outcome:
     mesh = job.mesh.with_addresses(job.access.resolved)
     with locked_fleet(job.access) as fleet:
         before = read_roster(fleet)
-        _refuse_reused_addresses(mesh, before)
+        for problem in reused_addresses((entry.member for entry in before.entries.values()), mesh.members.values()):
+            raise Failure(problem.text)
         notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))
         entries = {name: _resting(entry, mesh) for name, entry in before.entries.items()}
         entries |= fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name, before.entries.get(name)))
@@ -37,16 +39,6 @@ def _resting(entry: Entry, mesh: MeshPlan) -> Entry:
     planned = mesh.members.get(entry.member.name)
     member = entry.member.model_copy(update={"offline": True}) if planned and planned.offline else entry.member
     return entry.model_copy(update={"member": member})
-
-
-def _refuse_reused_addresses(mesh: MeshPlan, roster: Roster) -> None:
-    owners = {entry.member.mesh_address: name for name, entry in roster.entries.items()}
-    for name, member in mesh.members.items():
-        if (owner := owners.get(member.mesh_address, name)) != name:
-            raise Failure(
-                f"{name} would take the mesh address {member.mesh_address}, which {owner} has until it is retired. "
-                f"Remove {owner} in one pulumi up, and add {name} in the next."
-            )
 
 
 def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> Entry:

@@ -87,12 +87,12 @@ class HetznerMachines(pulumi.ComponentResource):
         )
 
         def sources(vms: dict[str, Output[Vm]]) -> Output[tuple[str, ...]]:
-            known = Output.all(**vms).apply(lambda vms: Provisioned(vms=dict(vms or {}), floating_ips={}))
-            return args.api_sources(known)
+            made = Output.all(**vms).apply(lambda vms: Provisioned(vms=dict(vms or {}), floating_ips={}))
+            return args.api_sources(made)
 
-        fronts: dict[str, Output[Vm]] = {}
+        known, fronts = sources({}), dict[str, Output[Vm]]()
         if balancers:
-            firewall = self._firewall("balancers", sources({}).apply(plan.balancer_rules))
+            firewall = self._firewall("balancers", known.apply(plan.balancer_rules))
             fronts = {node: self._vm(node, firewall) for node in balancers}
         if not servers and not agents:
             return fronts
@@ -102,7 +102,7 @@ class HetznerMachines(pulumi.ComponentResource):
         nodes |= {node: self._vm(node, firewall, after=first) for node in agents}
         if balancers:
             # The balancers' first firewall cannot list VMs that come after them.
-            rules = Output.all(sources(nodes), sources({})).apply(lambda both: plan.joining_rules(*both))
+            rules = Output.all(sources(nodes), known).apply(lambda both: plan.joining_rules(*both))
             targets = [hcloud.FirewallApplyToArgs(server=self._servers[node].id.apply(int)) for node in balancers]
             self._firewall("joining", rules, apply_tos=targets)
         return nodes | fronts
