@@ -135,8 +135,8 @@ def test_cleanup_deletes_nothing_across_a_mount(data, mount):
 
 def test_a_held_lock_is_named_before_the_operator_gives_the_host_up(data):
     with system.exclusive():
-        reply = serve._answer({"verb": "k3s.reset.finish", "args": {}, "seconds": 0.1})
-    assert f"(process {os.getpid()}) has held {system.LOCK}" in reply["error"]
+        reply = serve._answer({"verb": "k3s.reset.finish", "args": {}, "seconds": 1.5})
+    assert f"(process {os.getpid()}) has held {system.LOCK} for 1 s" in reply["error"]
 
 
 def test_a_full_disk_is_named_with_any_error(data, monkeypatch):
