@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from k3mesh.lifecycle.k3s import agents, restore, servers
+from k3mesh.lifecycle.k3s import restore
 from k3mesh.remote.report import Failure
 from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.test_removals import volume
@@ -66,8 +66,8 @@ def test_a_servers_removal(three, enter):
 def test_an_upgrade(three, enter):
     job = job_of(THREE | {"version": NEW})
     three.keeps_quorum = True
-    for world, _ in cuts(three, enter, lambda world: world.up(job, [servers, agents])):
-        world.up(job, [servers, agents])
+    for world, _ in cuts(three, enter, lambda world: world.up(job, "servers agents")):
+        world.up(job, "servers agents")
         assert {(host.version, host.running) for host in world.hosts.values() if host.files} == {(NEW, True)}
         assert ("before-upgrade", OLD) in world.hosts["server-1"].snapshots
 
@@ -89,7 +89,7 @@ def test_a_restore_that_undoes_an_upgrade(three, enter, tmp_path):
         if chance.random() < 0.3:
             # An operator who has forgotten the restore, and put the version back.
             with suppress(Failure):
-                world.up(job_of(THREE | {"version": NEW}), [servers])
+                world.up(job_of(THREE | {"version": NEW}), "servers")
         restoring(job, snapshot)(world)
         assert sorted(world.cluster.voters) == sorted(before)
         assert {(host.version, host.running) for host in world.hosts.values() if host.files} == {(OLD, True)}

@@ -3,10 +3,9 @@
 import pytest
 
 from k3mesh.lifecycle import reboot
-from k3mesh.lifecycle.balancers import balance
-from k3mesh.lifecycle.k3s import agents, bootstrap, labels, restore, retire, servers
+from k3mesh.lifecycle.k3s import restore
 from k3mesh.lifecycle.lock import locked_fleet
-from k3mesh.lifecycle.mesh import connect
+from k3mesh.phases.procedure import PHASES
 from k3mesh.remote.report import Failure
 from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.kubernetes import Cluster
@@ -64,7 +63,10 @@ def test_a_reboot_never_costs_the_quorum(world, during_the_drain):
 
 
 COMMANDS = {
-    **{phase.__name__: phase.run for phase in (connect, balance, bootstrap, servers, agents, labels, retire)},
+    **{
+        name: PHASES[name].run
+        for name in ("connect", "balance", "found", "servers", "agents", "labels", "retire", "prune")
+    },
     "reboot": lambda job: reboot.reboot(job, []),
     "restore": lambda job: restore.restore(restore.Restoration(job, "server-1", [], [], [], None)),
 }
@@ -85,7 +87,7 @@ def test_servers_of_two_clusters_stop_every_change(world):
     world.hosts["server-3"].data = Cluster(["server-3"])
     world.wait = lambda seconds: setattr(world, "now", world.now + seconds)
     with pytest.raises(Failure, match="are all ready but are not members of one etcd cluster"):
-        servers.run(JOB)
+        PHASES["servers"].run(JOB)
 
 
 def test_a_restore_takes_the_survivor_with_the_newest_data(world):
@@ -100,7 +102,7 @@ def test_a_restore_stops_if_the_quorum_returns_while_it_asks(world):
     for name in SERVERS:
         stop_k3s(world, name)
     plan = restore.prepare(JOB, None, None)
-    world.up(JOB, [servers])
+    world.up(JOB, "servers")
     with pytest.raises(Failure, match="found its quorum again"):
         restore.restore(plan)
 

@@ -3,7 +3,6 @@
 import pytest
 
 from k3mesh.kube.drain import CORDONED
-from k3mesh.lifecycle.k3s import retire
 from k3mesh.remote.report import Failure
 from tests.scripted.host import Host
 from tests.scripted.kubernetes import ETCD, FINALIZER
@@ -129,7 +128,7 @@ def test_a_removal_that_would_cost_the_quorum_changes_nothing(world):
     switch_off(world, "server-1")
     world.cluster.pods = [pod("server-3"), pod("web-2")]
     with pytest.raises(Failure, match="Removing server-3 would cost etcd its quorum"):
-        world.up(job_of(edited(ONE_SERVER_LESS, {"pools.web.count": 1, "offline": "server-1"})), [retire])
+        world.up(job_of(edited(ONE_SERVER_LESS, {"pools.web.count": 1, "offline": "server-1"})), "retire")
     assert (cordoned(world), world.cluster.evicted) == ([], [])
 
 
@@ -138,7 +137,7 @@ def test_the_second_of_two_removals_is_checked_before_the_first(built):
     switch_off(world, "server-1")
     fewer = {"pools.server.hosts.server-3": REMOVED, "offline": "server-1"}
     with pytest.raises(Failure, match="Removing server-4 would cost"):
-        world.up(job_of(edited(SEGMENT, fewer)), [retire])
+        world.up(job_of(edited(SEGMENT, fewer)), "retire")
     assert len(world.cluster.voters) == 4
 
 

@@ -2,10 +2,8 @@
 
 import pickle
 
-from k3mesh.lifecycle.balancers import balance
-from k3mesh.lifecycle.k3s import agents, bootstrap, labels, retire, servers
-from k3mesh.lifecycle.mesh import connect
 from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.procedure import PHASES
 from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.host import Host, Refused
 from tests.unit.made_up_facts import job_of as made_up_job
@@ -73,15 +71,15 @@ class World:
     def routed_to(self, name):
         return dict.fromkeys(self.floating_ips, int(vm_id(name)))
 
-    def up(self, job, phases=(connect, balance, servers, agents, labels, retire)):
+    def up(self, job, phases="connect balance servers agents labels retire"):
         """Returns the last one's outcome."""
         self.meet(job)
-        return [phase.run(job) for phase in phases][-1]
+        return [PHASES[phase].run(job) for phase in phases.split()][-1]
 
     def build(self, job):
-        self.up(job, [connect, balance])
-        bootstrap.run(K3sJob(access=job.access, k3s=job.k3s, tokens=job.tokens))
-        self.up(job, [servers, agents, labels, retire])
+        self.up(job, "connect balance")
+        PHASES["found"].run(K3sJob(access=job.access, k3s=job.k3s, tokens=job.tokens))
+        self.up(job, "servers agents labels retire")
         self.calls.clear()
         return self
 

@@ -5,8 +5,7 @@ import json
 import pytest
 
 from k3mesh.plan import plan_settings
-from tests.bench import __main__ as command_line
-from tests.bench import report
+from tests.bench import __main__ as command_line, report
 from tests.bench.figures import NEVER, Figure
 from tests.bench.probing import Probes
 from tests.bench.soak.soak import pools_of

@@ -4,8 +4,7 @@ import re
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from k3mesh.plan import plan_settings
 from k3mesh.plan.roster import Entry, Roster

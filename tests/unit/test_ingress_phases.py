@@ -12,6 +12,7 @@ from k3mesh.node import system
 from k3mesh.node.k3s import api
 from k3mesh.node.network import web
 from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob
+from k3mesh.phases.procedure import PHASES
 from k3mesh.plan import plan_settings
 from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.roster import Entry, Roster
@@ -37,7 +38,7 @@ def answering(monkeypatch, answer):
 def hand_over(*servers, chosen=False):
     servers = servers or ("server-1", "server-2", "server-3")
     access = ACCESS.narrowed(servers)
-    return ingress_takeover.run(
+    return PHASES["handover"].run(
         IngressTakeoverJob(
             access=access,
             servers=servers,

@@ -90,7 +90,7 @@ def test_hosts_get_their_names_logins_and_nat(tmp_path):
     }
 
 
-@pytest.mark.parametrize("word", ["no", "null", "1e3", "0o17", "007", "2026-01-02"])
+@pytest.mark.parametrize("word", ["no", "null", "1e3", "0o17", "007", "2026-01-02", "2026-1-2"])
 def test_a_word_that_looks_like_another_type_stays_text(tmp_path, word):
     init(f"{HYBRID} --name {word} --user {word} --agent {word}=198.51.100.21")
     text = (tmp_path / f"stacks/Pulumi.{word}.yaml").read_text()

@@ -10,7 +10,7 @@ import yaml
 from typer.testing import CliRunner
 
 from k3mesh.cli.main import app
-from k3mesh.cli.stack_state import stored_clusters
+from k3mesh.cli.stack_state import clusters_in, exported
 from k3mesh.phases.jobs import PreflightJob
 from k3mesh.phases.outcomes import Admin, KnownHosts, Outcome
 from k3mesh.remote.keys import new_key
@@ -88,15 +88,15 @@ def test_doctor_says_why_there_is_nothing_to_examine(deploy):
 
     assert "no pulumi on this machine's PATH" in error()
     with pytest.raises(Failure):
-        stored_clusters(None)
+        clusters_in(exported(None))
     deploy([])
     assert "no cluster yet" in error()
     deploy(cluster_in_state(phases=("secrets", "preflight", "connect")))
     assert "stopped before its balance phase" in error()
-    assert [cluster.record for cluster in stored_clusters(None)] == [None]
+    assert [cluster.record for cluster in clusters_in(exported(None))] == [None]
     deploy([*cluster_in_state(), *cluster_in_state(SEGMENT | {"name": "test"})])
     assert "Name one with --cluster: prod, test." in error()
-    assert [cluster.record.k3s.name for cluster in stored_clusters(None)] == ["prod", "test"]
+    assert [cluster.record.k3s.name for cluster in clusters_in(exported(None))] == ["prod", "test"]
 
 
 @pytest.mark.parametrize(

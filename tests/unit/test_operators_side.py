@@ -17,6 +17,7 @@ import k3mesh
 from k3mesh.kube.client import Kube
 from k3mesh.lifecycle.hosts import guard, preflight
 from k3mesh.phases.jobs import PreflightJob
+from k3mesh.phases.procedure import PHASES
 from k3mesh.plan import plan_settings
 from k3mesh.remote.access import Keyring
 from k3mesh.remote.key_agent import KeyAgent
@@ -117,7 +118,7 @@ def test_threads_that_share_the_api_always_see_its_servers():
 def test_a_vm_may_go_only_when_this_run_has_retired_it(monkeypatch, tmp_path):
     def may_go(vm):
         try:
-            return bool(guard.run(guard.GuardJob(receipt=guard.receipt_name(KEYRING), node="web-1", vm=vm)))
+            return bool(PHASES["guard"].run(guard.GuardJob(receipt=guard.receipt_name(KEYRING), node="web-1", vm=vm)))
         except Failure:
             return False
 

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from k3mesh.cli.main import app
-from k3mesh.remote.hetzner import pricing
+from k3mesh.remote.hetzner import catalogue
 from tests.lab.hetzner import serve_on_loopback
 from tests.lab.shell import call, write
 from tests.lab.toolchain import programs
@@ -138,7 +138,7 @@ def test_nothing_is_asked_without_a_token_or_without_vms(tmp_path, hetzner, monk
 def test_a_failure_is_only_a_note(tmp_path, hetzner, monkeypatch, fault, token, words):
     hetzner.inject(fault) if fault else monkeypatch.setenv("HCLOUD_TOKEN", token)
     if fault == "hang":
-        monkeypatch.setattr(pricing, "SECONDS", 0.2)
+        monkeypatch.setattr(catalogue, "PRICE_SECONDS", 0.2)
     said = priced(tmp_path, HETZNER)
     (note,) = said["notes"]
     assert (said["cost"], words in note, str(token) in note) == (None, True, False)

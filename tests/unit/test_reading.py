@@ -4,8 +4,7 @@ import copy
 import random
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from k3mesh.plan import plan_settings
 from k3mesh.spec import ClusterSpec, Host, Pool, Refusal

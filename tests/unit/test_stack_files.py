@@ -5,8 +5,7 @@ import tracemalloc
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from typer.testing import CliRunner
 
 from k3mesh.cli.main import app

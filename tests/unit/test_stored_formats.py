@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import typing
+from types import NoneType
 
 import pytest
 
@@ -30,7 +31,8 @@ def test_every_released_name_is_a_phase():
 def test_a_phase_takes_a_job_and_gives_an_outcome(name):
     hints = typing.get_type_hints(PHASES[name].function)
     assert issubclass(hints["job"], Job)
-    assert issubclass(hints["return"], Outcome)
+    assert ("fleet" in hints) == bool(PHASES[name].opens)
+    assert all(issubclass(kind, Outcome | NoneType) for kind in typing.get_args(hints["return"]) or [hints["return"]])
 
 
 def test_a_phase_says_its_title_first():

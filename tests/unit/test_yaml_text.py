@@ -2,12 +2,10 @@
 
 import pytest
 import yaml
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from k3mesh.plan import plan_settings
 from k3mesh.render import packaged
-from k3mesh.render.charts import values_text
 from k3mesh.render.yaml_text import yaml_text
 from tests.lab.k3s import helm_yaml
 from tests.unit.layouts import SEGMENT, edited, seeded
@@ -26,7 +24,7 @@ def traefik_text(values):
 @pytest.mark.parametrize("word", NOT_TEXT)
 def test_text_that_helm_would_misread_is_quoted(word):
     assert helm_yaml.load(f"k: {word}") == {"k": NOT_TEXT[word]}
-    assert values_text({word: [word]}) == f"'{word}':\n- '{word}'\n"
+    assert yaml_text({word: [word]}) == f"'{word}':\n- '{word}'\n"
     assert helm_yaml.load(traefik_text({"podLabels": {"a": word}}))["podLabels"] == {"a": word}
 
 

@@ -4,16 +4,24 @@ import json
 import re
 from contextlib import chdir
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from k3mesh.cli.deployed import AsJson, Component, Stack, explaining
-from k3mesh.cli.refusals import reporting_refusals
-
-if TYPE_CHECKING:
-    from k3mesh.phases.outcomes import KnownHosts
-    from k3mesh.remote.access import Keyring
+from k3mesh.cli import stack_files
+from k3mesh.cli.common import AsJson, Component, Stack, reporting_refusals
+from k3mesh.cli.deployed import explaining
+from k3mesh.cli.pulumi_cli import ask_pulumi
+from k3mesh.cli.stack_state import clusters_in, exported, the_one
+from k3mesh.cli.table import plain_console
+from k3mesh.diagnose.check import check_hosts
+from k3mesh.phases.jobs import PreflightJob
+from k3mesh.phases.outcomes import KnownHosts
+from k3mesh.plan import plan_settings
+from k3mesh.remote.access import Keyring
+from k3mesh.remote.keys import public_key
+from k3mesh.remote.report import Failure
+from k3mesh.spec.stack_file import cluster_settings
 
 HOST_PROBLEMS = 1
 
@@ -28,11 +36,6 @@ def check(
 
     Exits 0 if all are fit, 1 if a host has a problem, and 2 if the file is refused.
     """
-    from k3mesh.cli import stack_files
-    from k3mesh.diagnose.check import check_hosts
-    from k3mesh.plan import plan_settings
-    from k3mesh.spec.stack_file import cluster_settings
-
     with reporting_refusals(as_json):
         file = stack_file or stack_files.find(stack)
         text = stack_files.read(file)
@@ -54,21 +57,13 @@ def check(
 
 def _from_the_stack(
     stack: str | None, cluster: str | None, planned: str, text: bytes
-) -> tuple["Keyring", "KnownHosts", list[str]]:
+) -> tuple[Keyring, KnownHosts, list[str]]:
     """The keys and pins that the next `pulumi up` would use, as far as there is a stack to ask."""
-    from k3mesh.cli.pulumi_cli import ask_pulumi
-    from k3mesh.cli.stack_state import clusters_in, stored_clusters, the_one
-    from k3mesh.phases.jobs import PreflightJob
-    from k3mesh.phases.outcomes import KnownHosts
-    from k3mesh.remote.access import Keyring
-    from k3mesh.remote.keys import public_key
-    from k3mesh.remote.report import Failure
-
     keyring, memory, notes = Keyring(owner="", seed="", vm_key=""), KnownHosts(), []
     # First without its secrets, so that nobody is asked to log in or for a passphrase that is not needed.
     export = ask_pulumi(stack, "stack", "export", quietly=True)
     deployed = export and any("preflight" in found.phases for found in clusters_in(export))
-    clusters = stored_clusters(stack) if deployed else []
+    clusters = clusters_in(exported(stack)) if deployed else []
     if cluster and clusters:
         clusters = [the_one(clusters, cluster)]
     elif len(clusters) > 1 or not stack:
@@ -92,9 +87,7 @@ def _from_the_stack(
 
 
 def _show(verdict: dict[str, Any]) -> None:
-    from rich.console import Console
-
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = plain_console(soft_wrap=True)
     for note in verdict["notes"]:
         console.print(f"Note: {note}", style="yellow")
     for problem in verdict["problems"]:

@@ -2,15 +2,19 @@
 
 import json
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from k3mesh.cli.deployed import AsJson, Component, Stack, stored
-
-if TYPE_CHECKING:
-    from k3mesh.cli.stack_state import StoredCluster
-    from k3mesh.diagnose.doctor.facts import History
+from k3mesh.cli.common import AsJson, Component, Stack
+from k3mesh.cli.deployed import stored
+from k3mesh.cli.doctor_view import show
+from k3mesh.cli.stack_state import StoredCluster
+from k3mesh.diagnose.doctor.case import Case
+from k3mesh.diagnose.doctor.facts import History
+from k3mesh.diagnose.doctor.gather import gather
+from k3mesh.diagnose.doctor.report import report
+from k3mesh.phases.outcomes import Admin, Outcome
 
 UNHEALTHY, NOT_EXAMINED = 1, 2
 Timeout = Annotated[int, typer.Option(min=2, max=600, help="Seconds that a login, and then a host's checks, may take.")]
@@ -21,27 +25,18 @@ def doctor(stack: Stack = None, cluster: Component = None, timeout: Timeout = 3,
 
     Exits 0 if it is healthy, 1 with findings, and 2 if the stack has no cluster to examine.
     """
-    from k3mesh.diagnose.doctor.case import Case
-    from k3mesh.diagnose.doctor.gather import gather
-    from k3mesh.diagnose.doctor.report import report
-
     with stored(stack, cluster, NOT_EXAMINED, as_json) as found:
         job = found.bootstrapped()
         seen = report(Case(job, gather(job, timeout), _history(found)))
     if as_json:
         typer.echo(json.dumps(seen))
     else:
-        from k3mesh.cli.doctor_view import show
-
         show(seen)
     if not seen["healthy"]:
         raise typer.Exit(UNHEALTHY)
 
 
-def _history(found: "StoredCluster") -> "History":
-    from k3mesh.diagnose.doctor.facts import History
-    from k3mesh.phases.outcomes import Admin, Outcome
-
+def _history(found: StoredCluster) -> History:
     bootstrapping, admin = found.outcome("found", Outcome), found.outcome("credentials", Admin)
     return History(
         bootstrapped=datetime.fromtimestamp(bootstrapping.finished, UTC) if bootstrapping else None,

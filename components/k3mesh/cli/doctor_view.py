@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from statistics import median
 
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from k3mesh.cli.table import Rows, plain_console, table
 from k3mesh.diagnose.doctor.report import Report
 from k3mesh.spec.problems import abridge
 
@@ -16,13 +15,13 @@ _CELL_WIDTH = 10
 
 
 def show(report: Report) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = plain_console()
     in_full = len(report["hosts"]) <= min(_MOST_IN_FULL, console.width // _CELL_WIDTH - 1)
     if report["mesh"]["paths"]:
         console.print(_address(report["address"]), soft_wrap=True)
-        for table in (_hosts(report), _matrix(report, in_full), _frontends(report), _servers(report)):
-            console.print()
-            console.print(table)
+        matrix = table(_matrix(report, in_full), f"Round trips in ms. The MTU is {report['mesh']['mtu']} unless named.")
+        for section in (table(_hosts(report)), matrix, table(_frontends(report)), table(_servers(report))):
+            console.print("", section)
         console.print()
     for note in report["notes"]:
         console.print(f"Note: {note}\n", style="yellow", soft_wrap=True)
@@ -32,13 +31,6 @@ def show(report: Report) -> None:
     count = len(report["findings"])
     verdict = f"has {count} finding{'s' * (count > 1)}" if count else "is healthy"
     console.print(f"The cluster {report['cluster']} {verdict}.", style="bold red" if count else "bold green")
-
-
-def _table(*headings: str) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    return table
 
 
 def _mark(text: str, good: bool) -> Text:
@@ -59,9 +51,10 @@ def _address(address: Report) -> str:
     return f"{text} Hetzner routes {', '.join(routes)}." if address["hetzner"] else text
 
 
-def _hosts(report: Report) -> Table:
+def _hosts(report: Report) -> Rows:
     """In a large cluster, hosts that are alike share a row."""
-    table, many = _table("Host", "Role", "State", "Join URLs", "Certificates end"), len(report["hosts"]) > _MOST_IN_FULL
+    yield "Host", "Role", "State", "Join URLs", "Certificates end"
+    many = len(report["hosts"]) > _MOST_IN_FULL
     rows: dict[object, list[str]] = defaultdict(list)
     for name, host in report["hosts"].items():
         rows[(host["role"], host["state"], host["nodeReady"], *host["joinUrls"].items()) if many else name].append(name)
@@ -71,25 +64,20 @@ def _hosts(report: Report) -> Table:
         state = state if host["state"] == "examined" else host["state"]
         end = min(filter(None, (report["hosts"][name]["certificatesExpire"] for name in names)), default="")
         urls = _tally(host["joinUrls"], "fails") if host["joinUrls"] else ""
-        table.add_row(
-            abridge(names, 3), host["role"], _mark(state, state not in ("silent", "NotReady")), urls, end[:10]
-        )
-    return table
+        yield abridge(names, 3), host["role"], _mark(state, state not in ("silent", "NotReady")), urls, end[:10]
 
 
-def _matrix(report: Report, in_full: bool) -> Table:
+def _matrix(report: Report, in_full: bool) -> Rows:
     """Between hosts, or else between roles."""
     mtu, paths = report["mesh"]["mtu"], report["mesh"]["paths"]
     groups: dict[str, list[str]] = defaultdict(list)
     for name, host in report["hosts"].items():
         if host["state"] != "offline":
             groups[name if in_full else f"{host['role']}s"].append(name)
-    table = _table("Mesh", *groups)
-    table.caption, table.caption_justify = f"Round trips in ms. The MTU is {mtu} unless named.", "left"
+    yield "Mesh", *groups
     for group, sources in groups.items():
         cells = (list(_between(paths, sources, targets)) for targets in groups.values())
-        table.add_row(group, *(_cell(cell, mtu) for cell in cells))
-    return table
+        yield group, *(_cell(cell, mtu) for cell in cells)
 
 
 def _between(paths: Report, sources: Iterable[str], targets: list[str]) -> Iterator[Report | None]:
@@ -107,16 +95,15 @@ def _cell(paths: list[Report | None], mtu: int) -> Text:
     return _mark("\n".join(parts), len(parts) == 1)
 
 
-def _frontends(report: Report) -> Table:
+def _frontends(report: Report) -> Rows:
     balancers = [name for name, host in report["hosts"].items() if host["role"] == "balancer"]
-    table = _table("Frontend", "Port", *(f"Up for {name}" for name in balancers))
+    yield "Frontend", "Port", *(f"Up for {name}" for name in balancers)
     for name, frontend in report["frontends"].items():
-        table.add_row(name, str(frontend["port"]), *(_tally(frontend["backends"].get(by), "down") for by in balancers))
-    return table
+        yield name, str(frontend["port"]), *(_tally(frontend["backends"].get(by), "down") for by in balancers)
 
 
-def _servers(report: Report) -> Table:
-    table = _table("Server", "API", "etcd", "SANs", "Kubelets", "Newest snapshot (UTC)")
+def _servers(report: Report) -> Rows:
+    yield "Server", "API", "etcd", "SANs", "Kubelets", "Newest snapshot (UTC)"
     for name in {**report["servers"], **report["etcd"]}:
         vote = report["etcd"].get(name, "no member" if report["etcd"] else "?")
         cells: list[str | Text] = ["?", _mark(vote, vote == "voter")]
@@ -127,5 +114,4 @@ def _servers(report: Report) -> Table:
                 _tally(server["kubelets"] if server["ready"] else None, "silent"),
             ]
             cells.append((server["newestSnapshot"] or "none")[:16].replace("T", " "))
-        table.add_row(name, *cells)
-    return table
+        yield name, *cells

@@ -1,7 +1,6 @@
 """`k3mesh init`."""
 
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,18 +8,16 @@ from typing import Annotated
 import typer
 from rich.markup import escape
 
-from k3mesh.cli.deployed import AsJson
-from k3mesh.cli.refusals import reporting_refusals
+from k3mesh.cli.common import AsJson, reporting_refusals
 from k3mesh.cli.schema import schema_text
 from k3mesh.plan import plan_settings
 from k3mesh.scaffold import project, source
-from k3mesh.scaffold.answers import DEFAULT_LOCATION, HOST_FORM, KINDS, Answers, settings_from
+from k3mesh.scaffold.answers import DEFAULT_LOCATION, DEFAULT_NAME, HOST_FORM, KINDS, items, settings_from
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION
 from k3mesh.spec.pools import NETWORK_ZONES
 from k3mesh.spec.values import choice
 
-_DEFAULT_NAME = "prod"
 _QUESTIONS = {
     "--kind": f"Where the cluster runs ({', '.join(KINDS)})",
     "--name": "The cluster's name",
@@ -37,14 +34,14 @@ _USED_BY = {
     **dict.fromkeys(("--balancer", "--server", "--vip"), ("onprem",)),
     **dict.fromkeys(("--agent", "--user"), ("onprem", "hybrid")),
 }
-_SUGGESTED = {"--name": _DEFAULT_NAME, "--location": DEFAULT_LOCATION, "--agent": ""}
+_SUGGESTED = {"--name": DEFAULT_NAME, "--location": DEFAULT_LOCATION, "--agent": ""}
 _HOSTS = escape(f"as {HOST_FORM}. Repeat it, or list several with commas.")
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="An empty or new folder.")] = Path(),
     kind: Annotated[str | None, typer.Option(help="hetzner, onprem, or hybrid: Hetzner with your own agents.")] = None,
-    name: Annotated[str | None, typer.Option(help=f"Of the cluster and its stack. By default {_DEFAULT_NAME}.")] = None,
+    name: Annotated[str | None, typer.Option(help=f"Of the cluster and its stack. By default {DEFAULT_NAME}.")] = None,
     admin_cidr: Annotated[list[str] | None, typer.Option(help="Your address or range. Repeat it for more.")] = None,
     location: Annotated[str | None, typer.Option(help=f"At Hetzner. By default {DEFAULT_LOCATION}.")] = None,
     vm_type: Annotated[str | None, typer.Option("--type", help="Of Hetzner's servers and agents, like cpx32.")] = None,
@@ -62,13 +59,14 @@ def init(
 ) -> None:
     """Write a new Pulumi project. Asks for what the flags leave out; exits 2, with nothing written, on a refusal."""
     flags = {"--kind": kind, "--name": name, "--location": location, "--type": vm_type, "--vip": vip, "--user": user}
+    flags |= {"--k3s-version": k3s_version, "--release-mirror": release_mirror}
     lists = {"--admin-cidr": admin_cidr, "--balancer": balancer, "--server": server, "--agent": agent}
     given = {flag: value for flag, value in flags.items() if value is not None}
     given |= {flag: " ".join(values) for flag, values in lists.items() if values}
     with reporting_refusals(as_json):
         project.refuse_unless_empty(folder)
         requirement, notes = source.requirement(source.installed_from() if origin is None else source.given(origin))
-        plan = plan_settings(settings_from(_answers(_completed(given), k3s_version, release_mirror)))
+        plan = plan_settings(settings_from(_completed(given)))
         files = project.project_files(plan, requirement, schema_text())
         written = project.write(folder, files)
     notes += [f"{file} was there already, and is kept. See that it lists .venv." for file in files.keys() - written]
@@ -99,7 +97,7 @@ def _completed(given: dict[str, str]) -> dict[str, str]:
         for flag in given
         if flag not in usable
     ]
-    missing = [flag for flag in ("--kind", "--admin-cidr", *_NEEDED.get(kind, ())) if not _items(given.get(flag))]
+    missing = [flag for flag in ("--kind", "--admin-cidr", *_NEEDED.get(kind, ())) if not items(given.get(flag))]
     if at_terminal and not problems and (missing or asking):
         for flag in (flag for flag in _QUESTIONS if flag in missing or (flag in usable and flag not in given)):
             given[flag] = _ask(flag, None if flag in missing else _SUGGESTED[flag])
@@ -114,24 +112,3 @@ def _completed(given: dict[str, str]) -> dict[str, str]:
 
 def _ask(flag: str, default: str | None) -> str:
     return str(typer.prompt(_QUESTIONS[flag], default=default, show_default=bool(default), err=True))
-
-
-def _items(answer: str | None) -> list[str]:
-    return re.findall(r"[^,\s]+", answer or "")
-
-
-def _answers(given: dict[str, str], version: str, release_mirror: str | None) -> Answers:
-    return Answers(
-        kind=given["--kind"],
-        name=given.get("--name", _DEFAULT_NAME),
-        version=version,
-        admin_cidrs=_items(given["--admin-cidr"]),
-        location=given.get("--location"),
-        type=given.get("--type"),
-        vip=given.get("--vip"),
-        balancers=_items(given.get("--balancer")),
-        servers=_items(given.get("--server")),
-        agents=_items(given.get("--agent")),
-        user=given.get("--user"),
-        release_mirror=release_mirror,
-    )

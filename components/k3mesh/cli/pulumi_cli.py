@@ -7,12 +7,7 @@ from k3mesh.remote.report import Failure
 
 def ask_pulumi(stack: str | None, *arguments: str, quietly: bool = False) -> str | None:
     """None if it fails. Unless `quietly`, Pulumi may ask for its passphrase and say what is wrong."""
-    command = [
-        "pulumi",
-        *arguments,
-        *(["--non-interactive"] if quietly else []),
-        *([f"--stack={stack}"] if stack else []),
-    ]
+    command = ["pulumi", *arguments, *["--non-interactive"] * quietly, *([f"--stack={stack}"] if stack else [])]
     try:
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL if quietly else None)
     except FileNotFoundError:

@@ -6,7 +6,10 @@ from typing import Annotated
 
 import typer
 
-from k3mesh.cli.deployed import AsJson, Component, Stack, Yes, deployed
+from k3mesh.cli.common import AsJson, Component, Stack, Yes
+from k3mesh.cli.deployed import deployed
+from k3mesh.lifecycle import reboot as rebooting
+from k3mesh.lifecycle.k3s import restore as restoring
 
 
 def restore(
@@ -24,8 +27,6 @@ def restore(
     If no server is left: replace them in the stack file, run pulumi up, which stops at the servers, then restore.
     To undo an upgrade: set the old version, run pulumi up, which refuses it, then restore the before-upgrade snapshot.
     """
-    from k3mesh.lifecycle.k3s import restore as restoring
-
     with deployed(stack, cluster) as job:
         plan = restoring.prepare(job, server, snapshot)
         for step in plan.describe():
@@ -46,8 +47,6 @@ def reboot(
     as_json: AsJson = False,
 ) -> None:
     """Drain, reboot and uncordon hosts one at a time, never at the cost of etcd's quorum."""
-    from k3mesh.lifecycle import reboot as rebooting
-
     with deployed(stack, cluster) as job:
         done = rebooting.reboot(job, [name.lower() for name in nodes or ()])
     typer.echo(json.dumps({"rebooted": done}) if as_json else f"Rebooted {', '.join(done)}.")

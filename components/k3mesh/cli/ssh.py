@@ -5,17 +5,24 @@ import shlex
 import subprocess
 import sys
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from k3mesh.cli.deployed import Component, Stack, stored
+from k3mesh.cli.common import Component, Stack
+from k3mesh.cli.deployed import stored
+from k3mesh.cli.stack_state import StoredCluster
+from k3mesh.phases.jobs import PreflightJob
+from k3mesh.phases.outcomes import KnownHosts
+from k3mesh.plan.mesh import Login
+from k3mesh.remote.key_agent import KeyAgent
+from k3mesh.remote.report import Failure
+from k3mesh.remote.session import Fault, fault_of
+from k3mesh.remote.ssh import Ssh
+from k3mesh.spec.problems import suggest
 
-if TYPE_CHECKING:
-    from k3mesh.cli.stack_state import StoredCluster
-    from k3mesh.plan.mesh import Login
-
+app = typer.Typer(add_completion=False)
 # As ssh itself does, so that no status of the command's is mistaken for it.
 NOT_LOGGED_IN = 255
 _WITH_A_VALUE = ("--stack", "-s", "--cluster")
@@ -32,6 +39,7 @@ class OptionsEndAtTheCommand(TyperCommand):
         return super().parse_args(ctx, [*args[: words[1]], "--", *args[words[1] :]] if words[1:] else args)
 
 
+@app.command(cls=OptionsEndAtTheCommand)
 def ssh(
     node: Annotated[str, typer.Argument(help="The node's name, as in the stack file.")],
     command: Annotated[
@@ -44,9 +52,6 @@ def ssh(
     ] = False,
 ) -> None:
     """Log in to a host with the stack's keys and its pinned host key. Exits as the command does, or with 255."""
-    from k3mesh.remote.key_agent import KeyAgent
-    from k3mesh.remote.ssh import Ssh
-
     name = node.lower()
     line = [command[0] if len(command) == 1 else shlex.join(command)] if command else []
     with stored(stack, cluster, NOT_LOGGED_IN, as_json) as found, closing(KeyAgent()) as agent:
@@ -66,13 +71,8 @@ def ssh(
     raise typer.Exit(status)
 
 
-def _login(found: "StoredCluster", name: str) -> tuple["Login", list[str]]:
+def _login(found: StoredCluster, name: str) -> tuple[Login, list[str]]:
     """From preflight, which also knows offline hosts and those of a first run that failed later."""
-    from k3mesh.phases.jobs import PreflightJob
-    from k3mesh.phases.outcomes import KnownHosts
-    from k3mesh.remote.report import Failure
-    from k3mesh.spec.problems import suggest
-
     job, memory = found.job("preflight", PreflightJob), found.outcome("preflight", KnownHosts)
     if job is None or memory is None:
         raise Failure("No host has passed preflight yet, so no host key is pinned. Run k3mesh check, then pulumi up.")
@@ -87,7 +87,7 @@ def _login(found: "StoredCluster", name: str) -> tuple["Login", list[str]]:
 def _that_opens(attempts: list[list[str]]) -> list[str]:
     """Tried with a command of no effect: the user's own must never run twice."""
     for program, *arguments in attempts[:-1]:
-        tried = subprocess.run([program, "-T", "-n", *arguments, "true"], capture_output=True)
-        if b"Permission denied" not in tried.stderr and b"Too many authentication" not in tried.stderr:
+        tried = subprocess.run([program, "-T", "-n", *arguments, "true"], capture_output=True, errors="replace")
+        if fault_of(tried.returncode, tried.stderr) is not Fault.LOGIN:
             return [program, *arguments]
     return attempts[-1]

@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 
 from k3mesh.resources.project_files import NAME_ONE, project_file, read, stack_folder
-from k3mesh.spec import Problem, Refusal
-from k3mesh.spec.problems import abridge, suggest
+from k3mesh.spec.problems import Problem, Refusal, abridge, suggest
 
 __all__ = ["find", "project_file", "read", "selected_stack", "stack_of"]
 
@@ -23,9 +22,8 @@ def selected_stack(project: Path | None) -> str | None:
     # Imported here, since most runs of the offline commands never ask Pulumi.
     from k3mesh.cli.pulumi_cli import ask_pulumi
 
-    return (
-        ask_pulumi(None, "stack", "--show-name", "-Q", f"--cwd={project.parent}", quietly=True) or ""
-    ).strip() or None
+    name = ask_pulumi(None, "stack", "--show-name", "-Q", f"--cwd={project.parent}", quietly=True)
+    return (name or "").strip() or None
 
 
 def find(stack: str | None) -> Path:

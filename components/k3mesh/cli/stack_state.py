@@ -79,13 +79,10 @@ def clusters_in(export: str) -> list[StoredCluster]:
     return clusters
 
 
-def stored_clusters(stack: str | None) -> list[StoredCluster]:
-    export = ask_pulumi(stack, "stack", "export", "--show-secrets")
-    if export is None:
-        raise Failure(
-            "The stack could not be read. Run this in the project's folder, with --stack if none is selected."
-        )
-    return clusters_in(export)
+def exported(stack: str | None) -> str:
+    if (export := ask_pulumi(stack, "stack", "export", "--show-secrets")) is None:
+        raise Failure("The stack could not be read. Run this in its project, with --stack if none is selected.")
+    return export
 
 
 def the_one(clusters: Sequence[StoredCluster], name: str | None) -> StoredCluster:

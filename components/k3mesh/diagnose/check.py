@@ -39,8 +39,5 @@ def check_hosts(mesh: MeshPlan, keyring: Keyring, memory: KnownHosts) -> dict[st
 def _as_json(mesh: MeshPlan, problem: Problem) -> dict[str, str | None]:
     """Its path is a host's name or a key path."""
     member = mesh.members.get(problem.path)
-    return {
-        "host": member.name if member else None,
-        "path": member.path if member else problem.path,
-        "message": problem.text,
-    }
+    host, path = (member.name, member.path) if member else (None, problem.path)
+    return {"host": host, "path": path, "message": problem.text}

@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 
 from k3mesh.forecast.change import Change
-from k3mesh.forecast.rendered import Layout
 from k3mesh.plan.edits import changed_settings, reused_addresses
-from k3mesh.plan.flags import listed
 from k3mesh.plan.mesh import Member
-from k3mesh.spec import Problem
-from k3mesh.spec.problems import abridge
+from k3mesh.spec.problems import Problem, abridge
 
 _TWO_RUNS = "remove the host in one pulumi up, and add it back in the next"
 
@@ -33,12 +30,9 @@ def refusals(change: Change) -> Iterator[Problem]:
 
 
 def _unlike_servers(change: Change) -> Iterator[Problem]:
-    def service_lb(layout: Layout, names: list[str]) -> set[bool]:
-        return {"servicelb" not in listed(layout.k3s.nodes[name].flags, "disable") for name in names}
-
     leaving = [name for name in change.departing("server") if not change.old[name].offline]
-    was, now = service_lb(change.before, leaving), service_lb(change.after, change.arriving("server"))
-    if was and now and was != now:
+    was, now = (layout.k3s.ships("servicelb") for layout in (change.before, change.after))
+    if leaving and change.arriving("server") and was != now:
         text = f"changes while {abridge(leaving)} is replaced, but servers that differ in it cannot join each other."
         yield Problem("serviceLb", f"{text} Keep the old servers for one pulumi up, then remove them.")
 

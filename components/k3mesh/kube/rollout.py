@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from k3mesh.kube.client import Kube, Object, message
-from k3mesh.plan.charts.chart import Chart
+from k3mesh.plan.charts.chart import HOME, Chart
 from k3mesh.spec.problems import abridge
+
+_LOG_LINES = 20
 
 
 def unfinished_rollout(kube: Kube, chart: Chart, offline: int) -> str | None:
@@ -48,3 +50,22 @@ def pod_trouble(pod: Object) -> str | None:
         if waiting := container["state"].get("waiting"):
             return f"{name}: {waiting.get('reason', 'waiting')} {waiting.get('message', '')[:300]}".rstrip()
     return None
+
+
+def newest_pod(kube: Kube, namespace: str, labels: dict[str, str]) -> Object | None:
+    return max(pods(kube, namespace, labels), key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
+
+
+def container_status(pod: Object | None) -> Object:
+    return next(iter((pod or {}).get("status", {}).get("containerStatuses", [])), {})
+
+
+def log_end(kube: Kube, pod: Object | None) -> str:
+    """Of a job's last try."""
+    if not pod:
+        return "(it has no pod)"
+    container = container_status(pod)
+    earlier = "&previous=true" if container.get("restartCount") and "running" in container["state"] else ""
+    path = f"/api/v1/namespaces/{HOME}/pods/{pod['metadata']['name']}/log?tailLines={_LOG_LINES}{earlier}"
+    status, answer = kube.request("GET", path, expect=[0, *range(400, 600)])
+    return str(answer).strip() if status == 200 else f"(it cannot be read: {message(answer)})"

@@ -31,7 +31,7 @@ def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
         roster = read_roster(fleet)
         active = await_active(fleet, job.balancers, roster, job.online_balancers)
         balancers = sorted(chosen.intersection(job.balancers.balancers), key=lambda name: (name == active, name))
-        nodes = [name for role in ("server", "agent") for name in job.online(role) if name in chosen]
+        nodes = [name for name in job.online("server", "agent") if name in chosen]
         for name in balancers:
             _reboot_balancer(fleet, job, roster, name)
         control_plane = ControlPlane(fleet, job, roster)

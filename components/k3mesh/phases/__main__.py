@@ -22,9 +22,8 @@ def main(name: str) -> int:
         return 1
     # Pulumi shows a command's last line beside its resource.
     print(PHASES[name].title, file=sys.stderr, flush=True)
-    phase = PHASES[name].function
     try:
-        job = typing.get_type_hints(phase)["job"].model_validate_json(sys.stdin.read())
+        job = typing.get_type_hints(PHASES[name].function)["job"].model_validate_json(sys.stdin.read())
     except ValidationError as error:
         fields = abridge(".".join(map(str, one["loc"])) or "all" for one in error.errors())
         print(f"This k3mesh cannot read the {name} job ({fields}). Use the one that deployed it.", file=sys.stderr)
@@ -33,7 +32,7 @@ def main(name: str) -> int:
     gc.freeze()
     try:
         with traced(name):
-            print(phase(job).to_json())
+            print(PHASES[name].run(job).to_json())
     except Failure as failure:
         print(f"\nThe {name} phase failed. {job.without_secrets(str(failure))}", file=sys.stderr)
         return 1

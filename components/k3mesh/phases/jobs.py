@@ -58,8 +58,8 @@ class K3sJob(AccessJob):
     k3s: K3sPlan
     tokens: Tokens
 
-    def online(self, role: str) -> list[str]:
-        return [name for name in self.k3s.named(role) if name in self.access.logins]
+    def online(self, *roles: str) -> list[str]:
+        return [name for role in roles for name in self.k3s.named(role) if name in self.access.logins]
 
 
 class IngressTakeoverJob(AccessJob):

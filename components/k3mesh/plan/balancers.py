@@ -13,7 +13,7 @@ from k3mesh.plan.network.timers import connect_ms
 from k3mesh.plan.nodes import Node, Provisioned
 from k3mesh.plan.record import Record
 from k3mesh.plan.roster import Roster
-from k3mesh.spec import ClusterSpec
+from k3mesh.spec import ClusterSpec, EndpointSpec
 
 API = "api"
 
@@ -67,6 +67,10 @@ class BalancerPlan(Record):
         }
 
 
+def router_id(endpoint: EndpointSpec) -> int:
+    return endpoint.router_id or (int(ip_interface(endpoint.vip).ip) % 255 + 1 if endpoint.vip else 1)
+
+
 def plan_balancers(
     spec: ClusterSpec,
     nodes: Sequence[Node],
@@ -80,7 +84,7 @@ def plan_balancers(
     endpoint, balancers = spec.endpoint, mesh_addresses_of("balancer")
     failover: SharedSegment | HetznerFailover
     if endpoint.vip:
-        failover = SharedSegment(vip=endpoint.vip, interface=endpoint.interface, virtual_mac=endpoint.virtual_mac)
+        failover = SharedSegment(**dict(endpoint))
     else:
         failover = HetznerFailover(
             floating_ips=provisioned.floating_ips if provisioned else {},
@@ -109,12 +113,11 @@ def plan_balancers(
         )
         for forward in forwards
     )
-    router_id = endpoint.router_id or (int(ip_interface(endpoint.vip).ip) % 255 + 1 if endpoint.vip else 1)
     return BalancerPlan(
         role="balancer",
         balancers=balancers,
         frontends=(api, *others),
-        router_id=router_id,
+        router_id=router_id(endpoint),
         failover=failover,
         reconcile=spec.reconcile,
     )

@@ -34,8 +34,7 @@ from k3mesh.plan.validation.backups import backup_findings
 from k3mesh.plan.validation.cautions import cautions
 from k3mesh.plan.validation.findings import sort_out
 from k3mesh.plan.validation.layouts import layout_problems, ranges, registry_problems
-from k3mesh.plan.validation.mesh_port import mesh_port_cautions
-from k3mesh.plan.validation.placement import distance_cautions, dns_cautions, private_address_cautions
+from k3mesh.plan.validation.placement import placement_cautions
 from k3mesh.plan.validation.raw_flags import flag_findings
 from k3mesh.plan.validation.traefik import traefik_findings
 from k3mesh.spec import ClusterSpec, Problem, Refusal
@@ -196,10 +195,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     findings = chain(
         flag_findings(spec, nodes, cluster_flags, own_flags),
         cluster_allow_lists(spec, nodes),
-        distance_cautions(nodes),
-        private_address_cautions(nodes),
-        dns_cautions(nodes, cluster_flags),
-        mesh_port_cautions(spec.network.port),
+        placement_cautions(nodes, cluster_flags, spec.network.port),
         backup_findings(spec.backups.s3),
         traefik_findings(ingress, spec.version),
     )

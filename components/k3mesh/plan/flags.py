@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from k3mesh.plan.flag_table import FLAGS
-from k3mesh.spec import Problem
-from k3mesh.spec.problems import closest
+from k3mesh.spec.problems import Problem, closest
 from k3mesh.spec.values import boolean, choice, one_or_many, shown, text, whole_number, words
 
 FlagValue = str | int | bool | list[str]

@@ -54,9 +54,8 @@ class K3sPlan(Record):
     def named(self, role: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role == role]
 
-    @property
-    def runs_service_lb(self) -> bool:
-        return "servicelb" not in listed(self._server_flags, "disable")
+    def ships(self, part: str) -> bool:
+        return part not in listed(self._server_flags, "disable")
 
     @property
     def _server_flags(self) -> Flags:
@@ -72,7 +71,7 @@ class K3sPlan(Record):
     def dns(self) -> ClusterDns | None:
         """None without k3s's CoreDNS."""
         flags = self._server_flags
-        if "coredns" in listed(flags, "disable"):
+        if not self.ships("coredns"):
             return None
         address = next(iter(listed(flags, "cluster-dns")), None) or ip_network(listed(flags, "service-cidr")[0])[10]
         return ClusterDns(

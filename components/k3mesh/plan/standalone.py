@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import ip_interface
 from itertools import combinations
 
-from k3mesh.plan.balancers import BalancerPlan, Frontend
+from k3mesh.plan.balancers import BalancerPlan, Frontend, router_id
 from k3mesh.plan.build import path_problems
 from k3mesh.plan.mesh import Member, MeshPlan, Profile, member_of
 from k3mesh.plan.network.addresses import mesh_addresses
@@ -17,8 +16,7 @@ from k3mesh.plan.network.profiles import collapsed
 from k3mesh.plan.network.timers import connect_ms
 from k3mesh.plan.nodes import Node, expand
 from k3mesh.plan.validation.allow_lists import mesh_allow_lists
-from k3mesh.plan.validation.mesh_port import mesh_port_cautions
-from k3mesh.plan.validation.placement import private_address_cautions
+from k3mesh.plan.validation.placement import mesh_port_cautions, private_address_cautions
 from k3mesh.plan.validation.standalone import inner_ranges, mesh_problems
 from k3mesh.spec import ClusterSpec, Pool, Refusal
 from k3mesh.spec.mesh import Listener, MeshSpec
@@ -86,8 +84,8 @@ def plan_standalone(spec: MeshSpec) -> StandalonePlan:
             _frontend(name, listener, addresses, connect_ms(nodes, listener.backends, vip))
             for name, listener in spec.ports.items()
         ),
-        router_id=spec.endpoint.router_id or int(ip_interface(vip).ip) % 255 + 1,
-        failover=SharedSegment(vip=vip, interface=spec.endpoint.interface, virtual_mac=spec.endpoint.virtual_mac),
+        router_id=router_id(spec.endpoint),
+        failover=SharedSegment(**dict(spec.endpoint)),
         reconcile=spec.reconcile,
     )
     return StandalonePlan(mesh, pair, plan_endpoint(layout, balancers, addresses, None), cautions)

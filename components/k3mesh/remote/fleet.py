@@ -13,10 +13,10 @@ from k3mesh.node.host import facts
 from k3mesh.plan.mesh import Login
 from k3mesh.remote.access import Access
 from k3mesh.remote.report import Failure, HostFailure
-from k3mesh.remote.session import Fault, SessionError
+from k3mesh.remote.session import Fault, Session, SessionError
 from k3mesh.remote.ssh import Ssh
 from k3mesh.remote.trace import traced
-from k3mesh.remote.transport import Connection, Transport
+from k3mesh.remote.transport import Transport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Fleet:
         self.access = access
         self.logins = dict(access.logins)
         self._transport = transport or Transport(access.keyring)
-        self._sessions: dict[str, Connection] = {}
+        self._sessions: dict[str, Session] = {}
         # Remembered, so that a dead host costs one timeout and not one a call.
         self._unreachable: dict[str, Unreachable] = {}
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
@@ -103,7 +103,7 @@ class Fleet:
             return False
         return True
 
-    def log_in(self, name: str) -> Connection:
+    def log_in(self, name: str) -> Session:
         with self._locks[name], self._watching(name):
             if name not in self._sessions:
                 self._sessions[name] = self._transport.open(name, self.logins[name])
@@ -151,7 +151,9 @@ class Fleet:
             except Failure as failure:
                 return failure
             finally:
-                self._spare_connection(name)
+                with self._locks[name]:
+                    if len(self._sessions) > _KEPT_OPEN and name in self._sessions:
+                        self.leave(name)
 
         listed = list(names)
         pool = ThreadPoolExecutor(_AT_ONCE)
@@ -167,8 +169,3 @@ class Fleet:
         if failures:
             raise Failure.of("This went wrong:", dict.fromkeys(map(str, failures.values())))
         return results
-
-    def _spare_connection(self, name: str) -> None:
-        with self._locks[name]:
-            if len(self._sessions) > _KEPT_OPEN and (session := self._sessions.pop(name, None)):
-                session.close()

@@ -1,20 +1,23 @@
 """How a phase speaks: progress, outcome, failure, and waits that say what they last saw."""
 
+import operator
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from textwrap import indent
+from typing import TypeVar
 
+T = TypeVar("T")
 _POLL_SECONDS = 0.5
 
 
 class Failure(Exception):
     """Says what was seen, on which host, and what to do. Shown to the user as it is."""
 
-    @property
-    def text(self) -> str:
+    def __init__(self, text: str, host: str | None = None) -> None:
+        super().__init__(f"{host}: {text}" if host else text)
+        self.text = text
         """For where the host is named already."""
-        return str(self)
 
     @staticmethod
     def of(headline: str, items: Iterable[object]) -> "Failure":
@@ -23,12 +26,7 @@ class Failure(Exception):
 
 class HostFailure(Failure):
     def __init__(self, host: str, text: str) -> None:
-        super().__init__(f"{host}: {text}")
-        self._text = text
-
-    @property
-    def text(self) -> str:
-        return self._text
+        super().__init__(text, host)
 
 
 def progress(host: str, text: str) -> None:
@@ -36,12 +34,17 @@ def progress(host: str, text: str) -> None:
     sys.stderr.flush()
 
 
-def wait_for(obstacle: Callable[[], str | None], seconds: float) -> str | None:
-    """Poll until `obstacle` finds none. Returns the last one seen if the deadline comes first."""
+def poll(look: Callable[[], T], is_done: Callable[[T], object], seconds: float) -> T:
+    """Returns what was last seen, whether that or the deadline ended the wait."""
     deadline = time.monotonic() + seconds
-    while (seen := obstacle()) and time.monotonic() < deadline:
+    while not is_done(seen := look()) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
     return seen
+
+
+def wait_for(obstacle: Callable[[], str | None], seconds: float) -> str | None:
+    """Poll until `obstacle` finds none. Returns the last one seen if the deadline comes first."""
+    return poll(obstacle, operator.not_, seconds)
 
 
 def by_common_end(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, list[str]]]:

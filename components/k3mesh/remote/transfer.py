@@ -1,4 +1,4 @@
-"""Files between this machine and a host, and releases for hosts that cannot reach the mirror."""
+"""Files between this machine and a host."""
 
 import base64
 import tempfile
@@ -13,9 +13,7 @@ def upload(fleet: Fleet, name: str, source: Path, target: str) -> None:
     with source.open("rb") as file:
         while piece := file.read(CHUNK):
             offset = file.tell() - len(piece)
-            fleet.call_within(
-                600, name, system.receive, path=target, offset=offset, data=base64.b64encode(piece).decode()
-            )
+            fleet.call_within(600, name, system.receive, target, offset, base64.b64encode(piece).decode())
 
 
 def fetch(fleet: Fleet, name: str, source: str, target: Path) -> None:

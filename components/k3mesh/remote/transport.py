@@ -3,7 +3,6 @@
 import threading
 import time
 from contextlib import nullcontext
-from typing import Any, Protocol
 
 from k3mesh.plan.mesh import Login
 from k3mesh.plan.record import digest
@@ -19,14 +18,8 @@ _LOGIN_SECONDS = 60
 PATIENCE = 1.75
 
 
-class Connection(Protocol):
-    def exchange(self, request: object, seconds: float) -> dict[str, Any]: ...
-
-    def close(self) -> None: ...
-
-
 class Transport:
-    """OpenSSH. `open` and a connection's `exchange` raise SessionError.
+    """OpenSSH. `open` and a session's `exchange` raise SessionError.
 
     With a `timeout` in seconds, a host that is slow to connect is given up sooner, and tried less often.
     `read_only` adds nothing to the operator's known_hosts.
@@ -43,7 +36,7 @@ class Transport:
             self._ssh[name, login] = Ssh(self._agent, f"{name}_{digest(login)}", login, keys, self._read_only)
         return self._ssh[name, login]
 
-    def open(self, name: str, login: Login, only_key: str | None = None) -> Connection:
+    def open(self, name: str, login: Login, only_key: str | None = None) -> Session:
         ssh = Ssh(self._agent, f"{name}_proof", login, [only_key]) if only_key else self.ssh(name, login)
         attempts, pauses = ssh.attempts(only_our_keys=bool(only_key)), [0] if self._timeout else [1, 1]
         while True:

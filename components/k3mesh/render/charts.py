@@ -1,19 +1,12 @@
 """The objects that have k3s's Helm controller install a chart."""
 
 import base64
-from collections.abc import Mapping
-from typing import Any
 
 from k3mesh.plan.charts.chart import HOME, Chart
 from k3mesh.plan.record import digest
 from k3mesh.render.packaged import OURS, Manifest
-from k3mesh.render.yaml_text import yaml_text
 
 VALUES_KEY = "values.yaml"
-
-
-def values_text(values: Mapping[str, Any]) -> str:
-    return yaml_text(dict(values))
 
 
 def revision(chart: Chart, *texts: str) -> str:

@@ -6,17 +6,9 @@ from collections.abc import Mapping
 from k3mesh.plan.flag_table import FLAGS
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, K3sPlan
+from k3mesh.render import service
 from k3mesh.render.registries import registry_files
-from k3mesh.render.service import (
-    FIREWALL_UNIT,
-    HEADER,
-    TUNNEL_UNIT,
-    File,
-    Service,
-    needrestart_exemption,
-    start_up_drop_in,
-    unit_file,
-)
+from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, unit_file
 from k3mesh.spec.kubernetes_values import Version
 
 CONFIG = "/etc/rancher/k3s/config.yaml"
@@ -59,9 +51,9 @@ def k3s_service(
         File(path=CONFIG, content=config, mode=0o600, noted=mtu),
         File(path=JOIN_CONFIG, content=config_text(node.role, joining), mode=0o600, effect="none"),
         unit_file(UNITS[node.role], _unit(node.role)),
-        needrestart_exemption(UNITS[node.role]),
+        service.needrestart_exemption(UNITS[node.role]),
         # Named to come last, so that it adds to whatever the owner's drop-ins set.
-        start_up_drop_in(UNITS[node.role], "zz-k3mesh-no-proxy", _no_proxy(plan)),
+        service.start_up_drop_in(UNITS[node.role], "zz-k3mesh-no-proxy", _no_proxy(plan)),
     ]
     if node.role == "server":
         files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))

@@ -8,19 +8,8 @@ from k3mesh.plan.mesh import INTERFACE
 from k3mesh.plan.network.failover import SharedSegment
 from k3mesh.plan.network.forwarding import METRICS_PORT
 from k3mesh.plan.network.links import Link
-from k3mesh.render import haproxy
-from k3mesh.render.service import (
-    HEADER,
-    RUN_FOLDER,
-    TUNNEL_UNIT,
-    File,
-    Service,
-    daemon_command,
-    needrestart_exemption,
-    program_files,
-    start_up_drop_in,
-    unit_file,
-)
+from k3mesh.render import haproxy, service
+from k3mesh.render.service import HEADER, RUN_FOLDER, TUNNEL_UNIT, File, Service, unit_file
 
 UNIT = "k3mesh-keepalived.service"
 WATCH_UNIT = "k3mesh-balancer-watch.service"
@@ -60,7 +49,12 @@ RestartSec=1
 WantedBy=multi-user.target{tunnel}
 """
     config = File(path=CONFIG, content=_config(plan, link, peers), effect="reload", check=("keepalived", "-t", "-f"))
-    files = (config, unit_file(UNIT, text), start_up_drop_in(UNIT, "flags", _FLAGS), needrestart_exemption(UNIT))
+    files = (
+        config,
+        unit_file(UNIT, text),
+        service.start_up_drop_in(UNIT, "flags", _FLAGS),
+        service.needrestart_exemption(UNIT),
+    )
     return Service(unit=UNIT, files=files, folders=(RUN_FOLDER,))
 
 
@@ -127,7 +121,7 @@ StartLimitIntervalSec=0
 [Service]
 RuntimeDirectory=k3mesh
 RuntimeDirectoryPreserve=yes
-{daemon_command("balancer_watch")} {WATCH_CONFIG}
+{service.daemon_command("balancer_watch")} {WATCH_CONFIG}
 Restart=always
 RestartSec=1
 
@@ -135,5 +129,5 @@ RestartSec=1
 WantedBy=multi-user.target
 """
     config = File(path=WATCH_CONFIG, content=json.dumps(settings, indent=2) + "\n", mode=0o600)
-    programs = program_files(sources, "balancer_watch", "conntrack", "floating_ip", "holder")
+    programs = service.program_files(sources, "balancer_watch", "conntrack", "floating_ip", "holder")
     return Service(unit=WATCH_UNIT, files=(config, unit_file(WATCH_UNIT, text), *programs))

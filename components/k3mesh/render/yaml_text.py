@@ -7,15 +7,15 @@ import yaml
 from k3mesh.spec import go_yaml
 
 
-class _Dumper(yaml.SafeDumper):
+class GoDumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # No more is quoted than must be, since changed bytes roll pods.
         misread = data in go_yaml.OLD_BOOLEANS or go_yaml.number(data) is not None
         return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if misread else None)
 
 
-_Dumper.add_representer(str, _Dumper.represent_str)
+GoDumper.add_representer(str, GoDumper.represent_str)
 
 
-def yaml_text(value: Any, *, sort_keys: bool = True, width: int | None = None) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=sort_keys, width=width)
+def yaml_text(value: Any, **options: Any) -> str:
+    return str(yaml.dump(value, Dumper=GoDumper, **options))

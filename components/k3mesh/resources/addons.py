@@ -1,6 +1,6 @@
 """How k3mesh's own objects get into the cluster."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.addons import AddonPlan
 from k3mesh.render.packaged import COREDNS, Manifest, coredns_patch
 from k3mesh.resources import phase
+from k3mesh.resources.engine import applied
 
 
 @dataclass(frozen=True)
@@ -43,23 +44,10 @@ class Addons:
         ours = self.provider("addons", delete_unreachable=True, upsert_existing_objects=True)
         return ResourceOptions(provider=ours, deleted_with=self.cluster)
 
-    def custom_resource(
-        self,
-        parent: Resource,
-        name: str,
-        api_version: str,
-        kind: str,
-        manifest: Manifest | Output[Manifest],
-        **options: Any,
-    ) -> k8s.apiextensions.CustomResource:
-        return k8s.apiextensions.CustomResource(
-            name,
-            api_version,
-            kind,
-            metadata=manifest["metadata"],
-            spec=manifest["spec"],
-            opts=self.options.merge(ResourceOptions(parent=parent, **options)),
-        )
+    def custom_resource(self, parent: Resource, name: str, manifest: Manifest, **options: Any) -> Resource:
+        kind, opts = (manifest["apiVersion"], manifest["kind"]), ResourceOptions(parent=parent, **options)
+        parts = {part: manifest[part] for part in ("metadata", "spec")}
+        return k8s.apiextensions.CustomResource(name, *kind, **parts, opts=self.options.merge(opts))
 
     def adjust(
         self, parent: Resource, prefix: str, path: str, manifest: Input[Manifest], directly: Callable[[], Resource]
@@ -67,11 +55,7 @@ class Addons:
         """Change something that k3s ships: `directly`, or over SSH if the API is out of reach."""
         if not self.plan.over_ssh:
             return directly()
-
-        def assemble(parts: Mapping[str, Any]) -> PackagedJob:
-            return PackagedJob(**dict(parts["job"]), objects={path: parts["manifest"]})
-
-        job = Output.all(job=self.job, manifest=manifest).apply(assemble)
+        job = applied(lambda job, known: PackagedJob(**dict(job), objects={path: known}), self.job, manifest)
         return phase.repeating(parent, prefix, "packaged", job, Outcome, follows=[self.verified]).command
 
     def serve_dns(self) -> None:

@@ -12,8 +12,9 @@ from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.balancers import BalancerPlan
 from k3mesh.plan.credentials import HetznerApi
 from k3mesh.plan.network.endpoint import host_port
+from k3mesh.remote.access import Access
 from k3mesh.resources import phase, triggers
-from k3mesh.resources.engine import refuse
+from k3mesh.resources.engine import applied, refuse
 from k3mesh.resources.mesh import Mesh
 from k3mesh.resources.standalone import once_made
 from k3mesh.spec.problems import suggest
@@ -70,9 +71,9 @@ class BalancerPair(pulumi.ComponentResource):
             refuse(f"{name}: give the mesh balancers, endpoint and ports, and pass only the mesh; or pass a plan.")
         super().__init__("k3mesh:index:BalancerPair", name, None, opts)
         plan: Output[Any] = alone.plan.balancers if alone and planned else Output.from_input(args.plan)
-        job = Output.all(access=mesh.access, balancers=plan, hetzner=args.hetzner).apply(_job)
-        hosts = Output.all(plan, mesh.plan).apply(lambda both: triggers.of_balancers(*both))
-        after = [mesh.connected.command]
+        access = applied(Access.narrowed, mesh.access, plan.balancers)
+        job = applied(BalanceJob, access=access, balancers=plan, hetzner=args.hetzner)
+        hosts, after = applied(triggers.of_balancers, plan, mesh.plan), [mesh.connected.command]
         self.balanced = phase.repeating(self, name, "balance", job, Outcome, hosts=hosts, after=after)
         if alone and planned:
             pruned = alone.prune(self, name, mesh.access, [mesh.connected, self.balanced])
@@ -80,7 +81,3 @@ class BalancerPair(pulumi.ComponentResource):
             ports = {frontend.name: frontend.port for frontend in planned.frontends}
             self.endpoint = PairEndpoint(endpoint.address, endpoint.sans, ports)
         self.register_outputs({})
-
-
-def _job(parts: dict[str, Any]) -> BalanceJob:
-    return BalanceJob(**parts | {"access": parts["access"].narrowed(parts["balancers"].balancers)})

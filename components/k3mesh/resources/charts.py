@@ -1,6 +1,7 @@
 """A chart as Pulumi resources: its Secrets, its HelmChart object, and the wait for its outcome."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pulumi_kubernetes as k8s
@@ -9,10 +10,12 @@ from pulumi import Input, Output, Resource, ResourceOptions
 from k3mesh.phases.jobs import ChartJob, InstallJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.charts.chart import HOME, Chart
-from k3mesh.render.charts import VALUES_KEY, encoded, helm_chart, revision, values_text
+from k3mesh.render.charts import VALUES_KEY, encoded, helm_chart, revision
 from k3mesh.render.packaged import OURS, overlaid
+from k3mesh.render.yaml_text import yaml_text
 from k3mesh.resources import phase
 from k3mesh.resources.addons import Addons
+from k3mesh.resources.engine import applied
 
 
 class Installation:
@@ -44,23 +47,16 @@ class Installation:
         after: Sequence[Resource] = (),
     ) -> list[Resource]:
         """Returns what to depend on. `hidden` is kept out of errors."""
-        addons, chart, text = self._addons, self._chart, values_text(values)
-        secret_text = Output.from_input(secret_values).apply(values_text)
+        addons, chart, text = self._addons, self._chart, yaml_text(dict(values))
+        secret_text = Output.from_input(secret_values).apply(yaml_text)
         # A digest of random secrets gives nothing away.
         name = Output.unsecret(secret_text.apply(lambda secret_text: revision(chart, text, secret_text)))
         self.secret("values", HOME, name, secret_text.apply(lambda secret_text: {VALUES_KEY: secret_text}))
-        manifest = helm_chart(chart, text, name)
-        kind, needs = (manifest["apiVersion"], manifest["kind"]), [*self._needs, *after]
-        sent = addons.custom_resource(self._parent, f"{self._prefix}-chart", *kind, manifest, depends_on=needs)
-        job = Output.all(addons.job, name, secret_values, *hidden).apply(
-            lambda parts: InstallJob(
-                access=parts[0].access,
-                chart=chart,
-                revision=parts[1],
-                values=overlaid(values, parts[2]),
-                offline=offline,
-                hidden=parts[3:],
-            )
+        manifest, needs = helm_chart(chart, text, name), [*self._needs, *after]
+        sent = addons.custom_resource(self._parent, f"{self._prefix}-chart", manifest, depends_on=needs)
+        every_value, planned = applied(partial(overlaid, values), secret_values), partial(InstallJob, chart=chart)
+        job = applied(
+            planned, access=addons.job.access, revision=name, values=every_value, offline=offline, hidden=hidden
         )
         waited = phase.repeating(
             self._parent, self._prefix, "install", job, Outcome, follows=[addons.verified], after=[sent]

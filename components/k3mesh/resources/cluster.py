@@ -1,18 +1,15 @@
 """The whole cluster: every component, in order."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from pulumi import Output, ResourceOptions
 
 from k3mesh.resources.balancers import BalancerPair
 from k3mesh.resources.cluster_base import ClusterBase
-from k3mesh.resources.credentials import Credentials
 from k3mesh.resources.ingress import Ingress
 from k3mesh.resources.k3s import K3sAgents, K3sServers
 from k3mesh.resources.mesh import Mesh
 from k3mesh.resources.rancher import Rancher
-from k3mesh.spec import ClusterSpec
 
 
 class Cluster(ClusterBase):
@@ -28,15 +25,7 @@ class Cluster(ClusterBase):
     ingress: Ingress | None
     rancher: Rancher | None
 
-    def __init__(
-        self,
-        name: str,
-        spec: ClusterSpec | Mapping[str, Any],
-        opts: ResourceOptions | None = None,
-        *,
-        credentials: Credentials | None = None,
-    ) -> None:
-        super().__init__(name, spec, opts, credentials=credentials)
+    def _make_components(self, name: str) -> None:
         child, machines = ResourceOptions(parent=self), None
         if self.outline.hetzner:
             # Imported here, since the SDK is slow to load and many clusters never need it.

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pulumi
 import pulumi_kubernetes as k8s
-from pulumi import Input, Output, ResourceOptions
+from pulumi import Output, ResourceOptions
 
 from k3mesh.lifecycle.k3s.observed import WARN_WITHIN
 from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob, Job, K3sJob
 from k3mesh.phases.outcomes import Generated, Outcome, Retired, Verified
-from k3mesh.plan import Plan, Provisioned, build_plan, plan_settings
+from k3mesh.plan import Plan, build_plan, plan_settings
 from k3mesh.plan.charts.certificates import Served
-from k3mesh.plan.credentials import HetznerApi
 from k3mesh.plan.ingress import IngressPlan
 from k3mesh.remote.access import Access
 from k3mesh.resources import phase
@@ -22,7 +21,7 @@ from k3mesh.resources.addons import Addons
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
 from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
-from k3mesh.resources.engine import hasten_shutdown, hush_shutdown, refuse, require_safe_cli
+from k3mesh.resources.engine import applied, checked, prepare_program, refuse
 from k3mesh.resources.guards import Guards
 from k3mesh.resources.hetzner.arguments import HetznerMachinesArgs
 from k3mesh.resources.hetzner.volumes import HetznerVolumes
@@ -62,25 +61,26 @@ class ClusterBase(pulumi.ComponentResource):
         *,
         credentials: Credentials | None = None,
     ) -> None:
-        require_safe_cli()
-        hush_shutdown()
-        hasten_shutdown()
+        prepare_program()
         self._prefix, self._credentials = name, credentials or Credentials()
-        self.outline = outline = _outline(spec, self._credentials)
+        outline = checked(build_plan, spec) if isinstance(spec, ClusterSpec) else checked(plan_settings, spec)
+        if problems := self._credentials.missing(outline):
+            refuse(Refusal(problems))
+        self.outline = outline
         super().__init__("k3mesh:index:Cluster", name, None, opts)
         for warning in (*outline.warnings, *self._credentials.unused(outline)):
             pulumi.log.warn(warning, self)
         self._supplied, self._spec = self._credentials.checked(outline), resolve(outline.spec)
         self._begun = phase.once(self, name, "secrets", self._supplied.apply(lambda _: Job()), Generated)
-        secrets = Output.all(self._supplied, self._begun.outcome)
-        self._keyring = secrets.apply(lambda both: both[0].keyring(both[1]))
-        self._tokens = secrets.apply(lambda both: both[0].tokens(both[1]))
+        self._keyring = applied(Supplied.keyring, self._supplied, self._begun.outcome)
+        self._tokens = applied(Supplied.tokens, self._supplied, self._begun.outcome)
         self._guards = Guards(self, name, self._keyring)
+        self._hetzner_api = self._supplied.apply(Supplied.hetzner)
         self._failover = self._hetzner_api if outline.hetzner and outline.hetzner.floating_ip_types else None
+        self._make_components(name)
 
-    @property
-    def _hetzner_api(self) -> Output[HetznerApi]:
-        return self._supplied.apply(Supplied.hetzner)
+    def _make_components(self, name: str) -> None:
+        """Left to the program."""
 
     def machines_args(self) -> HetznerMachinesArgs:
         if not self.outline.hetzner:
@@ -90,16 +90,14 @@ class ClusterBase(pulumi.ComponentResource):
             api=self._hetzner_api,
             keyring=self._guards.keyring,
             on_vm=self._guards.guard,
-            api_sources=lambda so_far: _plan(self._spec, so_far).apply(lambda plan: plan.api_sources),
+            api_sources=lambda so_far: applied(build_plan, self._spec, so_far).api_sources,
         )
 
     def mesh_args(self, machines: "HetznerMachines | None" = None) -> MeshArgs:
         if self.outline.hetzner and not machines:
             refuse(f"{self._prefix} has pools at Hetzner. Pass its HetznerMachines to mesh_args.")
-        self._plan = plan = _plan(self._spec, machines.provisioned if machines else None)
-        self.join_address = plan.apply(lambda plan: plan.endpoint.url)
-        self.sans = plan.apply(lambda plan: plan.endpoint.sans)
-        self.floating_ip = plan.apply(lambda plan: plan.endpoint.address)
+        self._plan = plan = applied(build_plan, self._spec, machines.provisioned if machines else None)
+        self.join_address, self.sans, self.floating_ip = plan.endpoint.url, plan.endpoint.sans, plan.endpoint.address
         self.nodes = plan.apply(_node_table)
         return MeshArgs(plan.mesh, self._keyring, gate=self._check_takeover)
 
@@ -130,12 +128,10 @@ class ClusterBase(pulumi.ComponentResource):
         self._guards.release(retired.outcome, plan.mesh)
         verified = phase.repeating(self, name, "verify", job, Verified, follows=[*earlier, retired])
         working = verified.stop_if_skipped(self._begun)
-        Output.all(verified.outcome, servers.admin).apply(
-            lambda both: self._warn_of(min(both[0].first_expiry, both[1].expires))
-        )
+        applied(self._warn_of, verified.outcome.first_expiry, servers.admin.expires)
         kubeconfig: Output[str] = Output.secret(servers.admin.apply(lambda admin: admin.kubeconfig))
         # Whatever uses it waits until the cluster is known to work.
-        self.kubeconfig = Output.secret(Output.all(kubeconfig, working).apply(lambda both: both[0]))
+        self.kubeconfig = Output.secret(applied(lambda text, _: text, kubeconfig, working))
         self.server_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("server")))
         self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
         self._addons = Addons(name, self, outline.addons, kubeconfig, job.apply(_through_servers), verified, working)
@@ -182,36 +178,16 @@ class ClusterBase(pulumi.ComponentResource):
                 servers=tuple(servers),
                 traefik_ports=tuple(forward.node_port for forward in plan.forwards if forward.check),
                 ingress_chosen=plan.spec.ingress is not None,
-                service_lb=plan.k3s.runs_service_lb,
+                service_lb=plan.k3s.ships("servicelb"),
                 service_lb_chosen=plan.spec.service_lb is not None,
             )
         )
         return phase.repeating(self, self._prefix, "handover", job, Outcome).command
 
-    def _warn_of(self, expiry: datetime) -> None:
-        if expiry - datetime.now(UTC) < WARN_WITHIN:
+    def _warn_of(self, *expiries: datetime) -> None:
+        if (expiry := min(expiries)) - datetime.now(UTC) < WARN_WITHIN:
             text = f"A certificate of this cluster expires on {expiry:%Y-%m-%d}. Change reconcile to renew them all."
             pulumi.log.warn(text, self)
-
-
-def _outline(spec: ClusterSpec | Mapping[str, Any], credentials: Credentials) -> Plan:
-    try:
-        plan = build_plan(spec) if isinstance(spec, ClusterSpec) else plan_settings(spec)
-    except Refusal as refusal:
-        refuse(refusal)
-    if problems := credentials.missing(plan):
-        refuse(Refusal(problems))
-    return plan
-
-
-def _plan(spec: Output[ClusterSpec], provisioned: Input[Provisioned] | None) -> Output[Plan]:
-    def build(both: list[Any]) -> Plan:
-        try:
-            return build_plan(*both)
-        except Refusal as refusal:
-            refuse(refusal)
-
-    return Output.all(spec, provisioned).apply(build)
 
 
 def _through_servers(job: ClusterJob) -> K3sJob:

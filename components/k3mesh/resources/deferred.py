@@ -4,7 +4,7 @@ from typing import Any
 
 from pulumi import Output
 
-from k3mesh.resources.engine import refuse
+from k3mesh.resources.engine import applied
 from k3mesh.spec import ClusterSpec, Refusal
 from k3mesh.spec.base import Settings
 from k3mesh.spec.reading import read_spec
@@ -24,7 +24,7 @@ def resolve(spec: ClusterSpec) -> Output[ClusterSpec]:
     def check(written: Any) -> ClusterSpec:
         reading = read_spec(written)
         if reading.problems:
-            refuse(Refusal(reading.problems))
+            raise Refusal(reading.problems)
         return reading.spec
 
-    return Output.from_input(as_written(spec)).apply(check)
+    return applied(check, as_written(spec))

@@ -4,13 +4,19 @@ import asyncio
 import atexit
 import gc
 import sys
+from collections.abc import Callable
 from contextlib import suppress
-from types import TracebackType
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import pulumi
 from pulumi.runtime import mocks, settings
 
+from k3mesh.plan.record import NewerFormat
+from k3mesh.spec import Refusal
+
+P = ParamSpec("P")
+T = TypeVar("T")
 # Older CLIs corrupt the state when a failed delete-first replacement is reverted.
 _CLI_VERSIONS = ">=3.244.0"
 
@@ -19,30 +25,21 @@ def is_mocked() -> bool:
     return isinstance(settings.get_monitor(), mocks.MockMonitor)
 
 
-def require_safe_cli() -> None:
+def prepare_program() -> None:
     if not is_mocked():
         pulumi.require_pulumi_version(_CLI_VERSIONS)
-
-
-def hush_shutdown() -> None:
-    """When a resource fails, the engine interrupts the program, whose traceback would then bury the real error."""
-    report = sys.excepthook
-
-    def unless_interrupted(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        if not isinstance(error, KeyboardInterrupt) and not isinstance(error.__context__, pulumi.RunError):
-            report(kind, error, trace)
-        else:
-            # The SDK's abandoned coroutine also complains when it is collected.
-            sys.unraisablehook = lambda _: None
-
-    if not is_mocked():
-        sys.excepthook = unless_interrupted
-
-
-def hasten_shutdown() -> None:
-    """The engine waits for the program to end, and Python's last sweep of the SDKs' objects is slow."""
-    if not is_mocked():
+        sys.excepthook = partial(_unless_interrupted, sys.excepthook)
+        # The engine waits for the program to end, and Python's last sweep of the SDKs' objects is slow.
         atexit.register(gc.freeze)
+
+
+def _unless_interrupted(report: Callable[..., None], kind: type, error: BaseException, trace: object) -> None:
+    """When a resource fails, the engine interrupts the program, whose traceback would then bury the real error."""
+    if not isinstance(error, KeyboardInterrupt) and not isinstance(error.__context__, pulumi.RunError):
+        report(kind, error, trace)
+    else:
+        # The SDK's abandoned coroutine also complains when it is collected.
+        sys.unraisablehook = lambda _: None
 
 
 def start_registering() -> None:
@@ -61,3 +58,19 @@ def start_registering() -> None:
 def refuse(reason: object) -> NoReturn:
     """Pulumi prints a RunError without a traceback."""
     raise pulumi.RunError(str(reason)) from None
+
+
+def applied(function: Callable[..., T], *inputs: object, **named: object) -> pulumi.Output[T]:
+    """`function` of these, given by position or by name, once all are known. What it refuses ends the program."""
+
+    def call(known: Any) -> T:
+        return checked(function, **known) if named else checked(function, *known)
+
+    return pulumi.Output.all(*inputs, **named).apply(call)
+
+
+def checked(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    try:
+        return function(*args, **kwargs)
+    except (Refusal, NewerFormat) as refusal:
+        refuse(refusal)

@@ -9,7 +9,7 @@ from k3mesh.phases.outcomes import Retired
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.remote.access import Keyring
 from k3mesh.resources import phase
-from k3mesh.resources.engine import is_mocked
+from k3mesh.resources.engine import applied, is_mocked
 
 
 class Guards:
@@ -26,9 +26,7 @@ class Guards:
 
     def guard(self, node: str, vm: Output[str]) -> None:
         """It depends on the VM, so Pulumi deletes it first, and keeps the VM if that fails."""
-        job = Output.all(self.keyring, vm).apply(
-            lambda both: GuardJob(receipt=receipt_name(both[0]), node=node, vm=both[1])
-        )
+        job = applied(GuardJob, receipt=self.keyring.apply(receipt_name), node=node, vm=vm)
         # The trigger draws it into a replacement of the VM. On a destroy it is skipped.
         options = ResourceOptions(deleted_with=self._cluster)
         phase.on_delete(self._cluster, f"{self._prefix}-{node}", "guard", job, options, triggers=[vm])
@@ -39,4 +37,4 @@ class Guards:
             if self._deletes and outcome.kept == plan.vm_ids:
                 leave_receipt(keyring, outcome.kept)
 
-        Output.all(self.keyring, retired, mesh).apply(lambda parts: leave(*parts))
+        applied(leave, self.keyring, retired, mesh)

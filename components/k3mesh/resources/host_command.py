@@ -1,7 +1,7 @@
 """A user's own script on a host of a mesh."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import pulumi
 from pulumi import Input, Output
@@ -11,7 +11,7 @@ from k3mesh.phases.outcomes import Printed
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.remote.access import Access
 from k3mesh.resources import phase
-from k3mesh.resources.engine import refuse
+from k3mesh.resources.engine import applied, refuse
 from k3mesh.resources.mesh import Mesh
 
 
@@ -51,8 +51,7 @@ class HostCommand(pulumi.ComponentResource):
         super().__init__("k3mesh:index:HostCommand", name, None, opts)
 
         def job(script: Input[str], stdin: Input[str]) -> Output[ScriptJob]:
-            parts = Output.all(args.mesh.access, args.mesh.plan, script, stdin, address)
-            return parts.apply(lambda known: _job(name, args, known))
+            return applied(partial(_job, name, args), args.mesh.access, args.mesh.plan, script, stdin, address)
 
         # Apart from the script, so that one which failed halfway is undone too. And always there, or else taking
         # on_delete out of the program would run it.
@@ -70,8 +69,9 @@ class HostCommand(pulumi.ComponentResource):
         return host not in plan.offline
 
 
-def _job(name: str, args: HostCommandArgs, known: list[Any]) -> ScriptJob:
-    access, plan, script, stdin, _ = known
+def _job(
+    name: str, args: HostCommandArgs, access: Access, plan: MeshPlan, script: str, stdin: str, _: str
+) -> ScriptJob:
     if not isinstance(script, str) or not isinstance(stdin, str):
         refuse(f"{name}: script, stdin and on_delete must be text. Serialise data first, as with Output.json_dumps.")
     # Nothing of the other hosts, so that their coming and going runs no script again.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import pulumi
 from pulumi import Output, Resource
@@ -14,6 +13,7 @@ from k3mesh.plan.ingress import LABEL, IngressPlan
 from k3mesh.render.packaged import TRAEFIK_CONFIG, traefik_config
 from k3mesh.resources import phase
 from k3mesh.resources.addons import Addons
+from k3mesh.resources.engine import applied
 
 
 @dataclass(frozen=True)
@@ -68,20 +68,15 @@ class Ingress(pulumi.ComponentResource):
         # Only the values wait for the machines: an unknown name would be previewed as a replacement.
         manifest = config(self._args.outline) | {"spec": self._args.plan.apply(config)["spec"]}
         name = f"{self._prefix}-traefik"
-
-        def directly() -> Resource:
-            kind = ("helm.cattle.io/v1", "HelmChartConfig")
-            return addons.custom_resource(self, name, *kind, manifest, retain_on_delete=True)
-
+        directly = partial(addons.custom_resource, self, name, manifest, retain_on_delete=True)
         return addons.adjust(self, name, TRAEFIK_CONFIG, manifest, directly)
 
     def _await_answer(self, prefix: str, after: Sequence[Resource], *, insists: bool) -> phase.Phase[Outcome]:
         addons = self._args.addons
 
-        def assemble(both: list[Any]) -> IngressJob:
-            job, ingress = both
+        def assemble(job: ClusterJob, ingress: IngressPlan) -> IngressJob:
             parts = {part: getattr(job, part) for part in ("access", "balancers", "k3s", "tokens")}
             return IngressJob(**parts, ingress=ingress, insists=insists, over_ssh=addons.plan.over_ssh)
 
-        job = Output.all(self._args.job, self._args.plan).apply(assemble)
+        job = applied(assemble, self._args.job, self._args.plan)
         return phase.repeating(self, prefix, "answer", job, Outcome, follows=[addons.verified], after=after)

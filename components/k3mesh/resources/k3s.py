@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import pulumi
 from pulumi import Input, Output
@@ -11,17 +10,16 @@ from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.outcomes import Admin, Bootstrapped, Outcome
 from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.k3s import K3sPlan
+from k3mesh.remote.access import Access
 from k3mesh.resources import phase, triggers
 from k3mesh.resources.balancers import BalancerPair
+from k3mesh.resources.engine import applied
 from k3mesh.resources.mesh import Mesh
 
 
 def _job(mesh: Mesh, plan: Output[K3sPlan], tokens: Input[Tokens], visits: Sequence[str]) -> Output[K3sJob]:
-    def assemble(parts: dict[str, Any]) -> K3sJob:
-        names = [name for role in visits for name in parts["k3s"].named(role)]
-        return K3sJob(**parts | {"access": parts["access"].narrowed(names)})
-
-    return Output.all(access=mesh.access, k3s=plan, tokens=tokens).apply(assemble)
+    names = plan.apply(lambda plan: [name for role in visits for name in plan.named(role)])
+    return applied(K3sJob, access=applied(Access.narrowed, mesh.access, names), k3s=plan, tokens=tokens)
 
 
 @dataclass(frozen=True)
@@ -53,16 +51,10 @@ class K3sServers(pulumi.ComponentResource):
         super().__init__("k3mesh:index:K3sServers", name, None, opts)
         plan = Output.from_input(args.plan).apply(lambda plan: plan.narrowed("server"))
         after = [args.balancers.balanced.command, args.mesh.connected.command]
-        found = phase.once(
-            self, name, "found", _job(args.mesh, plan, args.tokens, ["server"]), Bootstrapped, after=after
-        )
-        self.tokens = Output.all(args.tokens, found.outcome).apply(
-            lambda both: both[0].model_copy(update={"ca_hash": both[1].ca_hash})
-        )
-        job, hosts = (
-            _job(args.mesh, plan, self.tokens, ["server"]),
-            plan.apply(lambda plan: triggers.of_k3s(plan, "server")),
-        )
+        first = _job(args.mesh, plan, args.tokens, ["server"])
+        found = phase.once(self, name, "found", first, Bootstrapped, after=after).outcome
+        self.tokens = applied(lambda tokens, ca: tokens.model_copy(update={"ca_hash": ca}), args.tokens, found.ca_hash)
+        job, hosts = _job(args.mesh, plan, self.tokens, ["server"]), applied(triggers.of_k3s, plan, "server")
         self.converged = phase.repeating(self, name, "servers", job, Outcome, hosts=hosts, after=after)
         self.admin = phase.in_place(self, name, "credentials", job, Admin, follows=[self.converged]).outcome
         self.register_outputs({})
@@ -93,15 +85,9 @@ class K3sAgents(pulumi.ComponentResource):
         super().__init__("k3mesh:index:K3sAgents", name, None, opts)
         whole, servers = Output.from_input(args.plan), args.servers
         plan = whole.apply(lambda plan: plan.narrowed("server", "agent"))
-        self.converged = phase.repeating(
-            self,
-            name,
-            "agents",
-            _job(args.mesh, plan, servers.tokens, ["server", "agent"]),
-            Outcome,
-            hosts=plan.apply(lambda plan: triggers.of_k3s(plan, "agent")),
-            after=[servers.converged.command, args.mesh.connected.command],
-        )
+        job, hosts = _job(args.mesh, plan, servers.tokens, ["server", "agent"]), applied(triggers.of_k3s, plan, "agent")
+        after = [servers.converged.command, args.mesh.connected.command]
+        self.converged = phase.repeating(self, name, "agents", job, Outcome, hosts=hosts, after=after)
         job = _job(args.mesh, whole, servers.tokens, ["server"])
         self.labelled = phase.repeating(self, name, "labels", job, Outcome, follows=[servers.converged, self.converged])
         self.register_outputs({})

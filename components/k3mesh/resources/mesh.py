@@ -14,7 +14,7 @@ from k3mesh.plan.mesh import INTERFACE, MeshPlan
 from k3mesh.remote.access import Access, Keyring
 from k3mesh.resources import phase, triggers
 from k3mesh.resources.claims import claimed
-from k3mesh.resources.engine import refuse
+from k3mesh.resources.engine import applied, refuse
 from k3mesh.resources.standalone import Standalone, new_keyring, once_made
 from k3mesh.spec import EndpointSpec, Host, Network
 from k3mesh.spec.mesh import Listener, MeshSpec
@@ -79,17 +79,14 @@ class Mesh(pulumi.ComponentResource):
         self.standalone = alone = _standalone(name, args)
         super().__init__("k3mesh:index:Mesh", name, None, opts)
         given: Any = alone.plan.mesh if alone else args.plan
-        self.plan = Output.from_input(given).apply(partial(claimed, self, name))
-        plan = self.plan
+        self.plan = plan = Output.from_input(given).apply(partial(claimed, self, name))
         keyring = new_keyring(self, name, args.ssh_private_key) if args.keyring is None else args.keyring
-        asked = Output.all(keyring=keyring, mesh=plan).apply(lambda parts: PreflightJob(**parts))
+        asked = applied(PreflightJob, keyring=keyring, mesh=plan)
         preflight = phase.in_place(self, name, "preflight", asked, KnownHosts, remembers=True)
-        self.access = Output.all(preflight.outcome, asked).apply(
-            lambda both: both[0].access(both[1].keyring, both[1].mesh)
-        )
+        self.access = applied(KnownHosts.access, preflight.outcome, asked.keyring, asked.mesh)
         # In the state before any host is changed, so that a failed first run can be destroyed too.
         cleanup = phase.on_delete(self, name, "cleanup", self.access.apply(lambda access: AccessJob(access=access)))
-        job = Output.all(access=self.access, mesh=plan).apply(lambda parts: MeshJob(**parts))
+        job = applied(MeshJob, access=self.access, mesh=plan)
         hosts, tunnels = plan.apply(triggers.of_mesh), plan.apply(triggers.of_tunnels)
         after = [cleanup, args.gate(self.access)] if args.gate else [cleanup]
         self.connected = phase.repeating(self, name, "connect", job, Outcome, hosts=hosts, shared=tunnels, after=after)

@@ -12,8 +12,8 @@ from pulumi_command import local
 
 from k3mesh.phases.jobs import Job
 from k3mesh.phases.outcomes import Outcome
-from k3mesh.plan.record import NewerFormat, digest
-from k3mesh.resources.engine import refuse
+from k3mesh.plan.record import digest
+from k3mesh.resources.engine import applied, refuse
 
 R = TypeVar("R", bound=Outcome)
 T = TypeVar("T")
@@ -34,17 +34,10 @@ def _command(parent: Resource, name: str, job: Output[Any], options: ResourceOpt
     )
 
 
-def _read(outcome: type[R], printed: str | None) -> R:
-    try:
-        return outcome.model_validate_json(printed or "{}")
-    except NewerFormat as newer:
-        refuse(str(newer))
-
-
 class Phase(Generic[R]):
     def __init__(self, command: local.Command, outcome: type[R]) -> None:
         self.command = command
-        self.outcome: Output[R] = command.stdout.apply(lambda printed: _read(outcome, printed))
+        self.outcome: Output[R] = applied(lambda printed: outcome.model_validate_json(printed or "{}"), command.stdout)
         self.outcome.apply(self._tell)
 
     def stop_if_skipped(self, earlier: "Phase[Any]") -> Output[Resource]:
@@ -63,7 +56,7 @@ class Phase(Generic[R]):
                 )
             return self.command
 
-        return Output.unsecret(Output.all(has_run(earlier), has_run(self)).apply(lambda both: check(*both)))
+        return Output.unsecret(applied(check, has_run(earlier), has_run(self)))
 
     def _tell(self, outcome: R) -> None:
         for text in (*outcome.warnings, *(outcome.notes if outcome.finished > _STARTED else ())):
@@ -88,9 +81,7 @@ def repeating(
     Deleting first leaves a failed run marked in the state, so it runs again even if the edit is reverted.
     """
     # Every job holds the keyring, so its digest gives nothing away.
-    whole_job = Output.unsecret(
-        Output.all(job, *([] if shared is None else [shared])).apply(lambda parts: digest(*parts))
-    )
+    whole_job = Output.unsecret(applied(digest, job, *([] if shared is None else [shared])))
     triggers = [hosts or {}, whole_job, *(earlier.command.id for earlier in follows)]
     options = ResourceOptions(delete_before_replace=True, depends_on=list(after))
     return Phase(_command(parent, f"{prefix}-{phase}", job, options, create=phase, triggers=triggers), outcome)

@@ -5,21 +5,14 @@ from pathlib import Path
 
 import pulumi
 from pulumi.runtime import config as runtime_config
+from pydantic.alias_generators import to_snake
 
 from k3mesh.plan import plan_settings
 from k3mesh.resources.credentials import Credentials
-from k3mesh.resources.engine import refuse
+from k3mesh.resources.engine import checked, refuse
 from k3mesh.resources.project_files import project_file, read, stack_folder
-from k3mesh.spec import ClusterSpec, Refusal
+from k3mesh.spec import ClusterSpec, Refusal, stack_file
 from k3mesh.spec.document import parse
-from k3mesh.spec.stack_file import (
-    NO_CLUSTER,
-    SECRET_INSIDE,
-    changed_secrets,
-    config_of,
-    from_config_value,
-    unknown_config_keys,
-)
 from k3mesh.spec.unquoted import restored
 
 
@@ -31,29 +24,20 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
         Cluster("k3mesh", spec, credentials=credentials)
     """
     config, hcloud = pulumi.Config(namespace), pulumi.Config("hcloud")
-    problems = unknown_config_keys(namespace, {*runtime_config.get_config_env(), *runtime_config.CONFIG.get()})
+    problems = stack_file.unknown_config_keys(
+        namespace, {*runtime_config.get_config_env(), *runtime_config.CONFIG.get()}
+    )
     written = config.get("cluster")
     if written is None or pulumi.runtime.is_config_secret(config.full_key("cluster")):
-        refuse(Refusal([*problems, NO_CLUSTER if written is None else SECRET_INSIDE]))
+        refuse(Refusal([*problems, stack_file.NO_CLUSTER if written is None else stack_file.SECRET_INSIDE]))
     typed = _typed_config()
-    settings = restored(from_config_value(written), typed.get(config.full_key("cluster")))
-    try:
-        spec = plan_settings(settings, [*problems, *changed_secrets(namespace, typed)]).spec
-    except Refusal as refusal:
-        refuse(refusal)
+    settings = restored(stack_file.from_config_value(written), typed.get(config.full_key("cluster")))
+    spec = checked(plan_settings, settings, [*problems, *stack_file.changed_secrets(namespace, typed)]).spec
     token = hcloud.get_secret("token")
     return spec, Credentials(
         hcloud_token=(os.environ.get("HCLOUD_TOKEN") or None) if token is None else token,
         hcloud_endpoint=hcloud.get("endpoint") or os.environ.get("HCLOUD_ENDPOINT") or None,
-        ssh_private_key=config.get_secret("sshPrivateKey"),
-        server_token=config.get_secret("serverToken"),
-        agent_token=config.get_secret("agentToken"),
-        s3_access_key=config.get_secret("s3AccessKey"),
-        s3_secret_key=config.get_secret("s3SecretKey"),
-        registry_passwords=config.get_secret("registryPasswords"),
-        rancher_certificate=config.get_secret("rancherCertificate"),
-        rancher_key=config.get_secret("rancherKey"),
-        rancher_ca=config.get_secret("rancherCa"),
+        **{to_snake(key).replace("s_3", "s3"): config.get_secret(key) for key in stack_file.SECRET_KEYS},
     )
 
 
@@ -63,7 +47,7 @@ def _typed_config() -> dict[str, object]:
         return {}
     try:
         file = stack_folder(project) / f"Pulumi.{pulumi.get_stack()}{project.suffix}"
-        config, problems = config_of(parse(read(file)), pulumi.get_project()) if file.is_file() else ({}, [])
+        config, problems = stack_file.config_of(parse(read(file)), pulumi.get_project()) if file.is_file() else ({}, [])
     except Refusal as refusal:
         pulumi.log.warn(f"The stack file was not checked for values that need quotes: {refusal.problems[0]}")
         return {}

@@ -14,9 +14,9 @@ from k3mesh.remote.access import Access, Keyring
 from k3mesh.remote.keys import public_key
 from k3mesh.resources import phase
 from k3mesh.resources.deferred import as_written
-from k3mesh.resources.engine import hush_shutdown, refuse, require_safe_cli
+from k3mesh.resources.engine import applied, checked, prepare_program, refuse
 from k3mesh.spec import Problem, Refusal
-from k3mesh.spec.mesh import MeshSpec, read_mesh_spec
+from k3mesh.spec.mesh import read_mesh_spec
 
 T = TypeVar("T")
 
@@ -27,37 +27,26 @@ class Standalone:
     plan: Output[StandalonePlan]
 
     def __init__(self, written: Mapping[str, object]) -> None:
-        require_safe_cli()
-        hush_shutdown()
-        spec, self.outline = _planned(written)
-        self.plan = Output.from_input(as_written(spec)).apply(lambda known: _planned(known)[1])  # type: ignore[arg-type]
+        prepare_program()
+        spec = checked(read_mesh_spec, written)
+        self.outline = checked(plan_standalone, spec)
+        self.plan = applied(lambda known: plan_standalone(read_mesh_spec(known)), as_written(spec))
 
     def prune(
         self, parent: pulumi.Resource, name: str, access: Output[Access], follows: Sequence[phase.Phase[Any]]
     ) -> phase.Phase[Outcome]:
-        job = Output.all(access, self.plan).apply(
-            lambda both: PruneJob(access=both[0], mesh=both[1].mesh, balancers=both[1].balancers)
-        )
+        job = applied(PruneJob, access=access, mesh=self.plan.mesh, balancers=self.plan.balancers)
         return phase.in_place(parent, name, "prune", job, Outcome, follows=follows)
-
-
-def _planned(written: Mapping[str, object]) -> tuple[MeshSpec, StandalonePlan]:
-    try:
-        spec = read_mesh_spec(written)
-        return spec, plan_standalone(spec)
-    except Refusal as refusal:
-        refuse(refusal)
 
 
 def new_keyring(parent: pulumi.Resource, name: str, ssh_private_key: Input[str] | None) -> Output[Keyring]:
     supplied: Output[str | None] = Output.secret(Output.from_input(ssh_private_key).apply(_sound_key))
     generated = phase.once(parent, name, "secrets", supplied.apply(lambda _: Job()), Generated).outcome
 
-    def keyring(both: list[Any]) -> Keyring:
-        made, key = both
+    def keyring(made: Generated, key: str | None) -> Keyring:
         return Keyring(owner=digest("owner", made.seed), seed=made.seed, vm_key=made.vm_key, supplied_key=key)
 
-    return Output.all(generated, supplied).apply(keyring)
+    return applied(keyring, generated, supplied)
 
 
 def _sound_key(key: str | None) -> str | None:
@@ -75,4 +64,4 @@ def once_made(resource: pulumi.Resource, value: Output[T]) -> Output[T]:
 
     The resource must be one that is never replaced, or Pulumi would replace some of those users with it.
     """
-    return Output.all(value, resource.urn).apply(lambda both: both[0])
+    return applied(lambda known, _: known, value, resource.urn)

@@ -10,8 +10,8 @@ from typing import Any
 import yaml
 
 from k3mesh.plan import Plan
-from k3mesh.spec import Problem, Refusal
-from k3mesh.spec.problems import abridge
+from k3mesh.render.yaml_text import GoDumper
+from k3mesh.spec.problems import Problem, Refusal, abridge
 
 SCHEMA_FILE = "k3mesh.schema.json"
 _PROJECT = """\
@@ -42,17 +42,13 @@ for name, value in cluster.outputs().items():
 '''
 _IGNORED = ".venv/\n__pycache__/\n# These open the cluster.\nkubeconfig\n.pulumi/\n"
 _HARMLESS = re.compile(r"\..*|venv|__pycache__|lost\+found|README.*|LICEN[CS]E.*|.*\.whl")
-_PLAINLY_TEXT = re.compile(r"k3mesh:cluster|[a-z][\w.+/@-]*|\d+(\.\d+){3}(/\d+)?")
 
 
-class _Dumper(yaml.SafeDumper):
-    """Pulumi reads more as numbers than PyYAML does, such as 1e3, so whatever might be one is quoted."""
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if _PLAINLY_TEXT.fullmatch(text) else '"')
+class _Dumper(GoDumper):
+    """Pulumi also rewrites what looks like a date."""
 
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:timestamp", re.compile(r"\d{4}-\d"), None)
 
 
 def stack_file_of(plan: Plan) -> str:

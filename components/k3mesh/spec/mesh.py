@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field, ValidationError
-from pydantic_core import ErrorDetails
 
 from k3mesh.spec.base import Settings
 from k3mesh.spec.cluster import EndpointSpec, Network
 from k3mesh.spec.network_values import Cidr
 from k3mesh.spec.pools import Host, bare_addresses
-from k3mesh.spec.problems import Problem, Refusal, suggest
-from k3mesh.spec.reading import key_path
+from k3mesh.spec.problems import Refusal
+from k3mesh.spec.reading import explain
 from k3mesh.spec.values import Boolean, Counter, Name, Port, distinct_names, matching, shown, text, words
 
 
@@ -71,25 +70,8 @@ class MeshSpec(Settings):
     reconcile: Counter = 0
 
 
-_MODELS: dict[object, type[Settings]] = {"hosts": Host, "network": Network, "endpoint": EndpointSpec, "ports": Listener}
-
-
 def read_mesh_spec(written: Mapping[str, object]) -> MeshSpec:
     try:
         return MeshSpec.model_validate(written)
     except ValidationError as invalid:
-        raise Refusal(map(_explain, invalid.errors())) from None
-
-
-def _explain(error: ErrorDetails) -> Problem:
-    location = error["loc"]
-    match error["type"]:
-        case "value_error":
-            reason = str(error["ctx"]["error"])
-        case "extra_forbidden":
-            reason = f"is not a known key. {suggest(str(location[-1]), _MODELS[location[0]].spellings().values())}"
-        case "missing":
-            reason = "is missing. Add it."
-        case _:
-            reason = f"must be a mapping, not {shown(error['input'])}."
-    return Problem(key_path(location), reason)
+        raise Refusal(explain(error, MeshSpec) for error in invalid.errors()) from None

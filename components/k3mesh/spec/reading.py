@@ -16,6 +16,7 @@ from k3mesh.spec.pools import MOST_NODES, Host, Pool
 from k3mesh.spec.problems import Problem, Refusal, closest, suggest
 from k3mesh.spec.rancher import LetsEncrypt, RancherSpec
 from k3mesh.spec.registries import Registries
+from k3mesh.spec.stack_file import SECRET_KEYS
 from k3mesh.spec.values import LONGEST_LIST, shown
 
 Location = tuple[str | int, ...]
@@ -33,23 +34,9 @@ _HOMES: dict[str, type[Settings]] = {
     "a pool": Pool,
     "a host": Host,
 }
-_SECRET_KEYS = {
-    "token",
-    "hcloudtoken",
-    "sshprivatekey",
-    "sshkey",
-    "servertoken",
-    "agenttoken",
-    "accesskey",
-    "secretkey",
-    "password",
-    "registrypasswords",
-    "ranchercertificate",
-    "rancherkey",
-    "rancherca",
-    "certificate",
-}
-_KEYED_BY_NAME = ("pools", "hosts", "forward", "mirrors", "configs")
+_OTHER_SECRETS = ("token", "hcloudToken", "sshKey", "accessKey", "secretKey", "password", "certificate")
+_SECRET_KEYS = set(map(fold, (*SECRET_KEYS, *_OTHER_SECRETS)))
+_KEYED_BY_NAME = ("pools", "hosts", "forward", "ports", "mirrors", "configs")
 _MOST_VALUES = 50_000
 _DEEPEST = 12
 
@@ -77,7 +64,7 @@ def read_spec(written: object) -> Reading:
         explained = {problem.path for problem in problems}
         # A list is set aside whole for one bad item, and is then not to be called missing.
         explained |= {path.partition("[")[0] for path in explained}
-        problems += [problem for problem in map(_explain, errors) if problem.path not in explained]
+        problems += [problem for problem in map(explain, errors) if problem.path not in explained]
         # All are found before any is removed: two errors may share an entry, whose parent is not to blame.
         entries = [_culprit(settings, error) for error in errors]
         changed = [_set_aside(settings, error, *entry) for error, entry in zip(errors, entries, strict=True)]
@@ -114,7 +101,7 @@ def _refuse_too_many(settings: Mapping[Any, Any]) -> None:
         raise Refusal([too_many_nodes(count)])
 
 
-def key_path(location: Location) -> str:
+def _key_path(location: Location) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in location if step != "[key]")
     return "".join(steps).lstrip(".").removesuffix(REPEATED) or "cluster"
 
@@ -125,8 +112,8 @@ def _nested_model(annotation: object) -> type[Settings] | None:
     return next(filter(None, map(_nested_model, typing.get_args(annotation))), None)
 
 
-def _model_at(location: Location) -> type[Settings] | None:
-    model: type[Settings] | None = ClusterSpec
+def _model_at(location: Location, root: type[Settings]) -> type[Settings] | None:
+    model: type[Settings] | None = root
     steps = iter(location)
     for step in steps:
         fields = {field.alias: field for field in model.model_fields.values()} if model else {}
@@ -136,35 +123,35 @@ def _model_at(location: Location) -> type[Settings] | None:
     return model
 
 
-def _keys_at(location: Location) -> list[str]:
-    model = _model_at(location)
+def _keys_at(location: Location, root: type[Settings] = ClusterSpec) -> list[str]:
+    model = _model_at(location, root)
     return list(model.spellings().values()) if model else []
 
 
-def _explain(error: ErrorDetails) -> Problem:
+def explain(error: ErrorDetails, root: type[Settings] = ClusterSpec) -> Problem:
     location, key = error["loc"], str(error["loc"][-1]) if error["loc"] else ""
     match error["type"]:
         case "value_error":
             text = str(error["ctx"]["error"])
         case "extra_forbidden":
-            text = _unknown_key(key, _keys_at(location[:-1]))
+            text = _unknown_key(key, _keys_at(location[:-1], root), _HOMES if root is ClusterSpec else {})
         case "missing":
-            model = _model_at(location[:-1]) or ClusterSpec
-            text = f"is missing. Add it, like {key}: {(model.model_fields[key].examples or [''])[0]}"
+            examples = (_model_at(location[:-1], root) or root).model_fields[key].examples
+            text = "is missing. Add it" + (f", like {key}: {examples[0]}" if examples else ".")
         case _:
-            keys = _keys_at(location)
+            keys = _keys_at(location, root)
             shape = f"a mapping with keys from: {', '.join(keys)}" if keys else "a mapping of names to values"
             # A login is often written as one string, user:password.
             text = f"must be {shape}" + ("." if "configs" in location else f"; it is {shown(error['input'])}.")
-    return Problem(key_path(location), text)
+    return Problem(_key_path(location), text)
 
 
-def _unknown_key(key: str, known: list[str]) -> str:
+def _unknown_key(key: str, known: list[str], elsewhere: dict[str, type[Settings]]) -> str:
     if key.endswith(REPEATED):
         return "is given twice, in two spellings. Keep one."
-    if fold(key) in _SECRET_KEYS:
+    if elsewhere and fold(key) in _SECRET_KEYS:
         return "secrets never go inside cluster. Give each its own key with pulumi config set --secret."
-    homes = [home for home, model in _HOMES.items() if fold(key) in model.spellings()]
+    homes = [home for home, model in elsewhere.items() if fold(key) in model.spellings()]
     if homes:
         return f"is not a key here. Move it under {' or '.join(homes)}."
     return f"is not a known key. {suggest(key, known)}"

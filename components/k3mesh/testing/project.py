@@ -11,9 +11,8 @@ from typing import Any
 
 from k3mesh.remote.keys import new_key
 from k3mesh.resources.project_files import project_file
-from k3mesh.spec import Refusal
 from k3mesh.spec.document import parse
-from k3mesh.spec.problems import suggest
+from k3mesh.spec.problems import Refusal, suggest
 
 
 class Config:

@@ -62,11 +62,8 @@ def mock_up(
 async def _run(
     program: Callable[[], object], config: Config, stack: str, supplied: Supplied, preview: bool
 ) -> MockStack:
-    monitor, logger, logged = (
-        Monitor(supplied, preview),
-        logging.Logger("pulumi", logging.WARNING),
-        BufferingHandler(maxsize),
-    )
+    monitor, logged = Monitor(supplied, preview), BufferingHandler(maxsize)
+    logger = logging.Logger("pulumi", logging.WARNING)
     logger.addHandler(logged)
     # An error is raised from here. Every output that it also failed would print it again when it is collected.
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)

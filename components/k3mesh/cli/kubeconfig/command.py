@@ -7,7 +7,11 @@ from typing import Annotated
 
 import typer
 
-from k3mesh.cli.deployed import AsJson, Component, Stack, stored
+from k3mesh.cli.common import AsJson, Component, Stack
+from k3mesh.cli.deployed import stored
+from k3mesh.cli.kubeconfig.merge import merge
+from k3mesh.phases.outcomes import Admin
+from k3mesh.remote.report import Failure
 
 
 def kubeconfig(
@@ -19,10 +23,6 @@ def kubeconfig(
     as_json: AsJson = False,
 ) -> None:
     """Add the cluster's admin login to your kubeconfig, or refresh it there. No other cluster's entry is touched."""
-    from k3mesh.cli.kubeconfig.merge import merge
-    from k3mesh.phases.outcomes import Admin
-    from k3mesh.remote.report import Failure
-
     if context is not None and not context.strip():
         raise typer.BadParameter("give it a name, like prod", param_hint="--context")
     listed = [Path(path) for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]

@@ -13,9 +13,8 @@ from typing import Annotated
 import typer
 
 from k3mesh.cli import stack_files
-from k3mesh.cli.deployed import AsJson, Component, explaining
+from k3mesh.cli.common import REFUSED, AsJson, Component, reporting_refusals
 from k3mesh.cli.plan.report import Report, summary
-from k3mesh.cli.refusals import REFUSED, reporting_refusals
 from k3mesh.plan import plan_settings
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.stack_file import cluster_settings
@@ -49,7 +48,9 @@ def plan(
 
 def _compare(report: Report, file: Path, stack: str | None, cluster: str | None, as_json: bool) -> Mapping[str, str]:
     """Returns the stack's own settings, if Hetzner's are among them."""
-    from k3mesh.cli.plan.deployed import against_stack, stack_settings
+    from k3mesh.cli.deployed import explaining
+    from k3mesh.cli.plan.deployed import against_export, stack_settings
+    from k3mesh.cli.stack_state import exported
 
     project = stack_files.project_file(file.parent) or stack_files.project_file(Path())
     if not stack:
@@ -59,7 +60,7 @@ def _compare(report: Report, file: Path, stack: str | None, cluster: str | None,
         selected = stack_files.selected_stack(project) or ""
         stack = selected if selected.endswith(f"/{stack}") else stack
     with explaining(as_json=as_json), chdir(project.parent if project else Path()):
-        report.plan, report.forecast = against_stack(report.plan, stack, cluster)
+        report.plan, report.forecast = against_export(report.plan, exported(stack), cluster)
         return stack_settings(stack) if report.plan.hetzner else {}
 
 
@@ -71,7 +72,7 @@ def _add_cost(report: Report, settings: Mapping[str, str]) -> None:
         return
     from k3mesh.plan.credentials import HETZNER_API, HetznerApi
     from k3mesh.plan.hetzner.cost import monthly_cost
-    from k3mesh.remote.hetzner.pricing import price_list
+    from k3mesh.remote.hetzner.catalogue import price_list
     from k3mesh.remote.report import Failure
 
     endpoint = settings.get("hcloud:endpoint") or os.environ.get("HCLOUD_ENDPOINT") or HETZNER_API

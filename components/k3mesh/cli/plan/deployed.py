@@ -9,20 +9,12 @@ from k3mesh.cli.stack_state import StoredCluster, clusters_in, the_one
 from k3mesh.forecast.change import Change
 from k3mesh.forecast.steps import Forecast, forecast
 from k3mesh.plan import Plan, build_plan
-from k3mesh.remote.report import Failure
 
 _UNSEEN = (
     "This compares the stack file with the last pulumi up, and asks no host. It cannot see live health or drift "
     "(k3mesh doctor), changed secrets, how far an interrupted up got, what another k3mesh version writes differently, "
     "or Kubernetes resources (pulumi preview)."
 )
-
-
-def against_stack(outline: Plan, stack: str | None, cluster: str | None) -> tuple[Plan, Forecast]:
-    export = ask_pulumi(stack, "stack", "export", "--show-secrets")
-    if export is None:
-        raise Failure("The stack could not be read. Run this in the project's folder, and see pulumi stack ls.")
-    return against_export(outline, export, cluster)
 
 
 def against_export(outline: Plan, export: str, cluster: str | None) -> tuple[Plan, Forecast]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
 from typing import TYPE_CHECKING, Any
 
-from k3mesh.cli.refusals import problems_as_json
+from k3mesh.cli.common import problems_as_json
 from k3mesh.plan import Plan
 from k3mesh.plan.network.dialling import dialling
 from k3mesh.plan.network.open_ports import open_ports

@@ -1,14 +1,12 @@
 """`k3mesh plan` for people."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.table import Table
-
 from k3mesh.cli.plan.report import Report, money
+from k3mesh.cli.table import Rows, plain_console, table
 from k3mesh.plan import Plan
 from k3mesh.plan.network.dialling import dialling
 from k3mesh.plan.network.open_ports import MESH, open_ports
@@ -20,23 +18,17 @@ if TYPE_CHECKING:
     from k3mesh.forecast.steps import Forecast
     from k3mesh.plan.hetzner.cost import Cost
 
-Rows = Iterator[Sequence[str]]
 _PIPED_WIDTH = 160
 
 
 def show(report: Report) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = plain_console()
     if not console.is_terminal:
         console.width = max(console.width, _PIPED_WIDTH)
 
     def section(title: str, rows: Rows) -> None:
-        table = Table(box=None, pad_edge=False)
-        for heading in next(rows):
-            table.add_column(heading, overflow="fold")
-        for row in rows:
-            table.add_row(*row)
         console.print(f"\n{title}", style="bold underline")
-        console.print(table)
+        console.print(table(rows))
 
     plan, forecast = report.plan, report.forecast
     console.print(f"Cluster {plan.spec.name}, k3s {plan.spec.version}, at {plan.endpoint.url}", soft_wrap=True)

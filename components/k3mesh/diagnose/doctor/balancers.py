@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.plan.balancers import Frontend
-from k3mesh.plan.flags import listed
 from k3mesh.plan.hetzner.failover import HetznerFailover
 from k3mesh.remote.report import by_common_end
 from k3mesh.render import keepalived
@@ -78,7 +77,7 @@ def backends(case: Case) -> Iterator[Finding]:
         dead = sorted({name for name, _ in failing} - alive)
         yield from _missed(frontend, [pair for pair in failing if pair[0] in alive])
         # What the user runs need not run on every node.
-        if frontend.name in _INGRESS and (_traefik_is_ours(case) or not alive):
+        if frontend.name in _INGRESS and (case.job.k3s.ships("traefik") or not alive):
             no_ingress |= {name: [*no_ingress.get(name, ()), str(frontend.backend_port)] for name in dead}
         elif dead and not alive:
             cause = f"No node answers on port {frontend.backend_port}, so port {frontend.port} leads nowhere."
@@ -89,15 +88,10 @@ def backends(case: Case) -> Iterator[Finding]:
         fix = (
             "See kubectl -n kube-system get pods -o wide for Traefik's pod there. If it is ready, remove what blocks "
             "that port or its health check inside the mesh; or delete the pod, which writes its host ports anew."
-            if _traefik_is_ours(case)
+            if case.job.k3s.ships("traefik")
             else "Install your controller, or set ingress.httpPort, httpsPort and pools to where it listens."
         )
         yield Finding(Code.INGRESS_DOWN, (name,), cause, fix)
-
-
-def _traefik_is_ours(case: Case) -> bool:
-    plan = case.job.k3s
-    return "traefik" not in listed(plan.nodes[plan.named("server")[0]].flags, "disable")
 
 
 def _missed(frontend: Frontend, failing: list[tuple[str, str]]) -> Iterator[Finding]:

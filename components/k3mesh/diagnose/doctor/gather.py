@@ -84,7 +84,6 @@ def questions(job: ClusterJob, name: str) -> checkup.Questions:
         }
         asked["pods"] = {"mtu": k3s.pod_mtu, "dns": dns.model_dump() if (dns := k3s.dns) else None}
     if name in servers:
-        nodes = [*servers, *job.online("agent")]
-        address = k3s.nodes[name].mesh_address
+        nodes, address = job.online("server", "agent"), k3s.nodes[name].mesh_address
         asked["server"] = {"address": address, "port": API_PORT, "names": k3s.endpoint.sans, "nodes": nodes}
     return asked

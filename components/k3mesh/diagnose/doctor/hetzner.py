@@ -23,15 +23,12 @@ def ask_hetzner(job: ClusterJob) -> Assignment | None:
         return Assignment(error=str(error))
 
 
-_NO_ANSWER = "no answer"
-
-
 def verdicts(case: Case) -> Iterator[Finding]:
     failover, ours = case.job.balancers.failover, case.facts.hetzner
     if ours is None or not isinstance(failover, HetznerFailover):
         return
     token = "Make a read-write token, set it with pulumi config set --secret hcloud:token, and run pulumi up."
-    if ours.error and ours.error_code != _NO_ANSWER:
+    if ours.error and ours.error_code != "no answer":
         cause = f"Hetzner's API refuses to show the floating IP ({ours.error}), so a failover would fail too."
         fixes = {"unauthorized": token, "not_found": "The floating IP was deleted. Run pulumi up --refresh."}
         wait = "See status.hetzner.com, and whether something else uses up the project's 3,600 requests an hour."

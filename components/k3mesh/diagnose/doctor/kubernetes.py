@@ -94,7 +94,7 @@ def nodes(case: Case) -> Iterator[Finding]:
         if len(callers) > 1 and not any(case.sound(other, server) for other in seen if other != server):
             case.idle.add(server)
         yield Finding(Code.SERVER_UNREACHABLE, (name, *others), cause, fix)
-    for name in (*case.job.online("server"), *case.job.online("agent")) if case.nodes is not None else ():
+    for name in case.job.online("server", "agent") if case.nodes is not None else ():
         through = [server for server in case.survey.ready if case.sound(name, server)]
         if through and (finding := _node(case, name, through)):
             yield finding

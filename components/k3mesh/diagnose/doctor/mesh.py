@@ -55,7 +55,7 @@ def paths(case: Case) -> Iterator[Finding]:
             yield Finding(Code.MESH_ISOLATED, (name,), "It answers SSH, but reaches no host through the mesh.", fix)
         else:
             cause = f"No packet passes through the mesh between {name} and {abridge(others)}."
-            yield Finding(Code.MESH_BLOCKED, (name, *others), cause, _open_the_way(case, name, others[0]))
+            yield Finding(Code.MESH_BLOCKED, (name, *others), cause, case.routes.unblock(name, others[0], port))
     narrow = {pair: max(sizes) for pair, sizes in tried.items() if _NO_PACKET < max(sizes) < case.job.mesh.mtu}
     yield from _narrow(case, narrow)
 
@@ -76,13 +76,6 @@ def _not_through_a_broken_relay(case: Case, silent: list[tuple[str, str]]) -> li
         return not relay or not (relay in case.lost or {frozenset((one, relay)), frozenset((other, relay))} & case.cut)
 
     return [pair for pair in news if relay_is_sound(*pair)]
-
-
-def _open_the_way(case: Case, one: str, other: str) -> str:
-    dials = [(caller, case.routes.dial(caller, callee)) for caller, callee in ((one, other), (other, one))]
-    if ways := " or ".join(f"from {caller} to {address}" for caller, address in dials if address):
-        return f"Let UDP port {case.job.mesh.port} through {ways}, or mark a host behind NAT nat: true."
-    return f"Their relay {case.routes.relay(one, other)} reaches both: remove whatever keeps it from forwarding."
 
 
 def _narrow(case: Case, largest: dict[tuple[str, str], int]) -> Iterator[Finding]:

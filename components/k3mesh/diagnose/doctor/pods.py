@@ -33,7 +33,7 @@ def network(case: Case) -> Iterator[Finding]:
 
 def dns(case: Case) -> Iterator[Finding]:
     """Any trouble with a node explains it, since that node may have one of CoreDNS's pods."""
-    nodes, wanted = [*case.job.online("server"), *case.job.online("agent")], case.job.k3s.dns
+    nodes, wanted = case.job.online("server", "agent"), case.job.k3s.dns
     all_serve = all(case.serves(name) and is_ready((case.nodes or {}).get(name)) for name in nodes)
     guarded = any(facts.dns_has_policy for facts in case.seen("server").values())
     failing = {name: facts.dns for name, facts in case.seen("server", "agent").items() if facts.dns}

@@ -4,10 +4,10 @@ import json
 import time
 from textwrap import indent
 
-from k3mesh.kube.client import Kube, Object, message, true_conditions
+from k3mesh.kube.client import Kube, Object, true_conditions
 from k3mesh.kube.helm import Release, job_path, latest_release
 from k3mesh.kube.helm_watch import ReleaseFailed, ReleaseWatch
-from k3mesh.kube.rollout import pod_trouble, pods, unfinished_rollout
+from k3mesh.kube.rollout import container_status, log_end, newest_pod, pod_trouble, unfinished_rollout
 from k3mesh.phases.jobs import InstallJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.charts.chart import HOME, Chart
@@ -16,15 +16,13 @@ from k3mesh.remote.report import Failure, progress, wait_for
 
 # A job tries up to 1000 times. This many take over a minute, which outlasts a hiccup in DNS or a webhook.
 _TRIES = 4
-_LOG_LINES = 20
 # On a revision's record, once its pods have been seen ready.
 _SEEN_READY = "k3mesh.io/seen-ready"
 _SECOND_LOOK_SECONDS = 30
 
 
-def run(job: InstallJob) -> Outcome:
-    with Fleet(job.access) as fleet:
-        note = await_chart(Kube(fleet, job.access.logins), job.chart, job.revision, job.values, job.offline)
+def run(fleet: Fleet, job: InstallJob) -> Outcome:
+    note = await_chart(Kube(fleet, job.access.logins), job.chart, job.revision, job.values, job.offline)
     return Outcome(notes=(note,) if note else ())
 
 
@@ -69,15 +67,14 @@ class _Install:
             return (
                 f"k3s has started no job for these settings (kubectl -n {HOME} describe helmchart {self._chart.name})"
             )
-        tried = pods(self._kube, HOME, job["spec"]["selector"]["matchLabels"])
-        self._job, self._pod = job, max(tried, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
+        self._job, self._pod = job, newest_pod(self._kube, HOME, job["spec"]["selector"]["matchLabels"])
         try:
             seen = self._watch.obstacle(job)
         except ReleaseFailed as failed:
             raise self.failure("could not be installed", failed.release) from None
         if "Complete" in true_conditions(job) or self._watch.is_trying_again:
             return seen
-        container = self._container()
+        container = container_status(self._pod)
         failures = container.get("restartCount", 0) + job["status"].get("failed", 0)
         if "Failed" in true_conditions(job) or (failures >= _TRIES and "waiting" in container.get("state", {})):
             failure = self.failure("could not be installed")
@@ -86,22 +83,10 @@ class _Install:
             raise failure
         return (self._pod and pod_trouble(self._pod)) or "its job has not finished"
 
-    def _container(self) -> Object:
-        return next(iter((self._pod or {}).get("status", {}).get("containerStatuses", [])), {})
-
-    def _log(self) -> str:
-        if not self._pod:
-            return "(it has no pod)"
-        container = self._container()
-        earlier = "&previous=true" if container.get("restartCount") and "running" in container["state"] else ""
-        path = f"/api/v1/namespaces/{HOME}/pods/{self._pod['metadata']['name']}/log?tailLines={_LOG_LINES}{earlier}"
-        status, answer = self._kube.request("GET", path, expect=[0, *range(400, 600)])
-        return str(answer).strip() if status == 200 else f"(it cannot be read: {message(answer)})"
-
     def failure(self, verdict: str, release: Release | None = None) -> Failure:
         chart, said = self._chart, f"Helm said: {release.description}\n" if release and release.description else ""
         return Failure(
             f"{chart.name} {chart.version} {verdict}. Nothing was uninstalled.\n{said}"
-            f"The log of the job {self._name} ends:\n{indent(self._log(), '    ')}\n"
+            f"The log of the job {self._name} ends:\n{indent(log_end(self._kube, self._pod), '    ')}\n"
             f"To do without it, {chart.leave_out}. Otherwise fix the cause, and run pulumi up: it tries again."
         )

@@ -3,17 +3,14 @@
 from k3mesh.kube.client import Kube
 from k3mesh.kube.helm import latest_release
 from k3mesh.phases.jobs import ChartJob
-from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.charts.chart import HOME, Chart
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure
 from k3mesh.render.packaged import OURS
 
 
-def run(job: ChartJob) -> Outcome:
-    with Fleet(job.access) as fleet:
-        claim(Kube(fleet, job.access.logins), job.chart)
-    return Outcome()
+def run(fleet: Fleet, job: ChartJob) -> None:
+    claim(Kube(fleet, job.access.logins), job.chart)
 
 
 def claim(kube: Kube, chart: Chart) -> None:

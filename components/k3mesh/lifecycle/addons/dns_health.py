@@ -24,29 +24,24 @@ FIX = (
 )
 
 
-def run(job: K3sJob) -> Outcome:
-    with Fleet(job.access) as fleet:
-        members = [entry.member for entry in read_roster(fleet).entries.values() if entry.member.role in UNITS]
-        kube, dns = Kube(fleet, job.online("server")), job.k3s.dns
-        _leave(kube, {member.name for member in members if member.offline})
-        if dns is None or (job.k3s.own_cni and _no_pod_is_ready(kube)):
-            return Outcome(
-                notes=("The cluster's DNS was not tried, since it has no pod yet. Later, run k3mesh doctor.",)
-            )
-        if seen := wait_for(lambda: _no_pod_is_ready(kube), _POD_SECONDS):
-            raise Failure(
-                f"CoreDNS has no ready pod after {_POD_SECONDS} s ({seen}), so no name resolves in the cluster."
-            )
-        # A policy may admit pods and not nodes, and we ask from nodes.
-        guarded = bool(kube.items(_POLICIES))
-        nodes = [member.name for member in members if not member.offline]
-        if seen := _unresolved(fleet, nodes, dns, 0 if guarded else _ANSWER_SECONDS):
-            fault = f"{dns.name} does not resolve at {dns.address} from {seen}."
-            if guarded:
-                return Outcome(notes=(f"{fault} A NetworkPolicy of kube-system may be why: try it from a pod.",))
-            raise Failure(f"{fault} {FIX}")
-        progress("DNS", "answers every node")
-    return Outcome()
+def run(fleet: Fleet, job: K3sJob) -> Outcome | None:
+    members = [entry.member for entry in read_roster(fleet).entries.values() if entry.member.role in UNITS]
+    kube, dns = Kube(fleet, job.online("server")), job.k3s.dns
+    _leave(kube, {member.name for member in members if member.offline})
+    if dns is None or (job.k3s.own_cni and _no_pod_is_ready(kube)):
+        return Outcome(notes=("The cluster's DNS was not tried, since it has no pod yet. Later, run k3mesh doctor.",))
+    if seen := wait_for(lambda: _no_pod_is_ready(kube), _POD_SECONDS):
+        raise Failure(f"CoreDNS has no ready pod after {_POD_SECONDS} s ({seen}), so no name resolves in the cluster.")
+    # A policy may admit pods and not nodes, and we ask from nodes.
+    guarded = bool(kube.items(_POLICIES))
+    nodes = [member.name for member in members if not member.offline]
+    if seen := _unresolved(fleet, nodes, dns, 0 if guarded else _ANSWER_SECONDS):
+        fault = f"{dns.name} does not resolve at {dns.address} from {seen}."
+        if guarded:
+            return Outcome(notes=(f"{fault} A NetworkPolicy of kube-system may be why: try it from a pod.",))
+        raise Failure(f"{fault} {FIX}")
+    progress("DNS", "answers every node")
+    return None
 
 
 def _dns_pods(kube: Kube) -> list[Object]:
@@ -65,9 +60,8 @@ def _no_pod_is_ready(kube: Kube) -> str | None:
     listed = _dns_pods(kube)
     if any(map(is_ready, listed)):
         return None
-    return (
-        abridge(filter(None, map(pod_trouble, listed)), 3) or "see kubectl -n kube-system describe deployment coredns"
-    )
+    troubles = abridge(filter(None, map(pod_trouble, listed)), 3)
+    return troubles or "see kubectl -n kube-system describe deployment coredns"
 
 
 def _unresolved(fleet: Fleet, waiting: list[str], dns: ClusterDns, seconds: float) -> str | None:

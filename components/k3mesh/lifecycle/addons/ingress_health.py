@@ -19,20 +19,19 @@ _POD_SECONDS = 300
 _ANSWER_SECONDS = 60
 
 
-def run(job: IngressJob) -> Outcome:
+def run(fleet: Fleet, job: IngressJob) -> Outcome:
     ingress = job.ingress
     nodes = [name for name in ingress.nodes if name in job.access.logins]
-    with Fleet(job.access) as fleet:
-        kube = Kube(fleet, job.online("server"))
-        if not job.insists and (reason := _too_early(fleet, kube, job)):
-            return Outcome(notes=(f"Ports 80 and 443 were not tried, since {reason}. Later, run k3mesh doctor.",))
-        if ingress.controller == "traefik":
-            _await_pods(kube, job, nodes)
-            _await_nodes(fleet, job, nodes)
-        seconds = _POD_SECONDS if job.insists else _ANSWER_SECONDS
-        if seen := wait_for(lambda: next(_silent_ways(fleet, job), None), seconds):
-            raise Failure(f"After {seconds} s {seen} {_fix(kube, job)}")
-        progress("ingress", f"answers on 80 and 443 at {ingress.address}")
+    kube = Kube(fleet, job.online("server"))
+    if not job.insists and (reason := _too_early(fleet, kube, job)):
+        return Outcome(notes=(f"Ports 80 and 443 were not tried, since {reason}. Later, run k3mesh doctor.",))
+    if ingress.controller == "traefik":
+        _await_pods(kube, job, nodes)
+        _await_nodes(fleet, job, nodes)
+    seconds = _POD_SECONDS if job.insists else _ANSWER_SECONDS
+    if seen := wait_for(lambda: next(_silent_ways(fleet, job), None), seconds):
+        raise Failure(f"After {seconds} s {seen} {_fix(kube, job)}")
+    progress("ingress", f"answers on 80 and 443 at {ingress.address}")
     return Outcome(notes=tuple(_from_this_machine(job)))
 
 
@@ -88,15 +87,9 @@ def _await_nodes(fleet: Fleet, job: IngressJob, nodes: list[str]) -> None:
 
 
 def _ask(fleet: Fleet, asker: str, addresses: list[str], forward: Forward, *, at_node: bool) -> dict[str, str]:
-    return fleet.call(
-        asker,
-        web.silences,
-        addresses=addresses,
-        port=forward.node_port if at_node else forward.port,
-        tls=forward.name == "https",
-        proxy_protocol=at_node and forward.proxy_protocol,
-        distrust_400=forward.proxy_protocol and not forward.check,
-    )
+    port, proxied = (forward.node_port, forward.proxy_protocol) if at_node else (forward.port, False)
+    distrust_400 = forward.proxy_protocol and not forward.check
+    return fleet.call(asker, web.silences, addresses, port, forward.name == "https", proxied, distrust_400)
 
 
 def _silent_ways(fleet: Fleet, job: IngressJob) -> Iterator[str]:

@@ -10,7 +10,6 @@ from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import system
 from k3mesh.node.k3s import api
 from k3mesh.phases.jobs import IngressTakeoverJob
-from k3mesh.phases.outcomes import Outcome
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure
 from k3mesh.render.k3s import CONFIG
@@ -20,19 +19,17 @@ from k3mesh.spec.problems import abridge
 Look = Callable[[str], Object]
 
 
-def run(job: IngressTakeoverJob) -> Outcome:
-    with Fleet(job.access) as fleet:
-        deployed = list(read_roster(fleet, best_effort=True).with_role("server"))
-        staying = [name for name in deployed if name in job.access.logins]
-        look = partial(_look, fleet, staying or [name for name in deployed if name not in job.servers])
-        served = set(map(service_lb.service_of, look(service_lb.DAEMON_SETS).get("items", [])))
-        problems = [*(_takeover(look, job, served) if job.traefik_ports else ()), *_stranded_services(job, served)]
-        problems += _mixed_servers(fleet, job, deployed)
+def run(fleet: Fleet, job: IngressTakeoverJob) -> None:
+    deployed = list(read_roster(fleet, best_effort=True).with_role("server"))
+    staying = [name for name in deployed if name in job.access.logins]
+    look = partial(_look, fleet, staying or [name for name in deployed if name not in job.servers])
+    served = set(map(service_lb.service_of, look(service_lb.DAEMON_SETS).get("items", [])))
+    problems = [*(_takeover(look, job, served) if job.traefik_ports else ()), *_stranded_services(job, served)]
+    problems += _mixed_servers(fleet, job, deployed)
     if problems:
         raise Failure.of(
             "No host was changed. Set ingress: unmanaged to leave things as they are, or fix these:", problems
         )
-    return Outcome()
 
 
 def _look(fleet: Fleet, servers: list[str], path: str) -> Object:

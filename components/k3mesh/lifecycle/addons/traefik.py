@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from k3mesh.kube.client import Kube, Object, is_ready
 from k3mesh.kube.helm import Release, job_path
 from k3mesh.kube.helm_watch import ReleaseFailed, ReleaseWatch
-from k3mesh.node.system import tail
+from k3mesh.kube.rollout import log_end, newest_pod
 from k3mesh.plan.charts.chart import HOME
 from k3mesh.plan.ingress import LABEL
 from k3mesh.remote.report import Failure, progress, wait_for
 from k3mesh.render.packaged import REVISION
 
-_PODS = "/api/v1/namespaces/kube-system/pods"
-_TRAEFIK_PODS = f"{_PODS}?labelSelector=app.kubernetes.io/name%3Dtraefik"
+_TRAEFIK_PODS = "/api/v1/namespaces/kube-system/pods?labelSelector=app.kubernetes.io/name%3Dtraefik"
 # A little longer than the chart gives a pod to end.
 _ENDING_SECONDS = 70
 _RELEASE_SECONDS = 300
@@ -31,9 +30,10 @@ def await_release(kube: Kube, revision: str) -> None:
             f"edit, and run pulumi up. Helm said: {failed.release.description}"
         ) from None
     if seen:
+        log = log_end(kube, newest_pod(kube, HOME, {"job-name": "helm-install-traefik"}))
         raise Failure(
             f"Traefik's settings are not applied after {_RELEASE_SECONDS} s: {seen}. Correct ingress.values. If its "
-            f"HelmChartConfig was changed by hand or by a restore, run pulumi up --refresh. {install_log(kube)}"
+            f"HelmChartConfig was changed by hand or by a restore, run pulumi up --refresh. Its job's log ends:\n{log}"
         )
 
 
@@ -62,15 +62,6 @@ def _shortfall(pod: Object | None, revision: str) -> str | None:
     waits = [container["state"].get("waiting", {}) for container in status.get("containerStatuses", [])]
     reasons = (entry.get("message") or entry.get("reason") for entry in (*waits, *status.get("conditions", [])))
     return f"the pod {pod['metadata']['name']} is not ready ({next(filter(None, reasons), 'no reason given')})"
-
-
-def install_log(kube: Kube) -> str:
-    pods = kube.items(f"{_PODS}?labelSelector=job-name%3Dhelm-install-traefik")
-    if not pods:
-        return "The job kube-system/helm-install-traefik has no pod."
-    name = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])["metadata"]["name"]
-    log = kube.request("GET", f"{_PODS}/{name}/log?tailLines=12", expect=[400, 404, 500, 502])[1]
-    return f"The log of kube-system/{name} ends:\n{tail(str(log))}"
 
 
 def withdraw(kube: Kube, name: str) -> None:

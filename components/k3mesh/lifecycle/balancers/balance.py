@@ -3,11 +3,9 @@
 import time
 
 from k3mesh.lifecycle.balancers.status import await_active, status
-from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import services, steering
 from k3mesh.phases.jobs import BalanceJob
-from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.roster import Roster
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure, progress
@@ -15,10 +13,8 @@ from k3mesh.render import haproxy, keepalived
 from k3mesh.render.desired import DesiredState
 
 
-def run(job: BalanceJob) -> Outcome:
-    with locked_fleet(job.access) as fleet:
-        configure(fleet, job, read_roster(fleet))
-    return Outcome()
+def run(fleet: Fleet, job: BalanceJob) -> None:
+    configure(fleet, job, read_roster(fleet))
 
 
 def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
@@ -44,10 +40,3 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
             taking_over = time.monotonic() + keepalived.STARTUP_SECONDS + 1
         fleet.call(name, steering.reinstate_all, haproxy.SOCKET)
     progress(await_active(fleet, plan, roster, list(seen)), "is the active balancer")
-
-
-def release(fleet: Fleet, job: BalanceJob, after: Roster, departing: list[str]) -> None:
-    """Departing balancers give up the address, but keep forwarding until one that stays has taken it."""
-    units = (keepalived.WATCH_UNIT, keepalived.UNIT)
-    fleet.attempt(departing, lambda name: [fleet.call(name, services.remove, unit=unit) for unit in units])
-    configure(fleet, job, after)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import cleanup
 from k3mesh.phases.jobs import AccessJob
-from k3mesh.phases.outcomes import Outcome
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import progress
 from k3mesh.spec.problems import abridge
@@ -13,16 +12,14 @@ from k3mesh.spec.problems import abridge
 _SECONDS = 75
 
 
-def run(job: AccessJob) -> Outcome:
-    with Fleet(job.access) as fleet:
-        read_roster(fleet, best_effort=True)
-        for note in clean(fleet, list(fleet.logins)):
-            progress("cleanup", note)
-        # A destroy runs no program, so this is the only chance to explain the error that may follow.
-        vms = [name for name, login in fleet.logins.items() if login.provisioned]
-        if silent := [name for name, answers in fleet.each(vms, fleet.answers).items() if not answers]:
-            progress(abridge(silent), "no answer. If a VM was deleted outside Pulumi, add --refresh to pulumi destroy.")
-    return Outcome()
+def run(fleet: Fleet, job: AccessJob) -> None:
+    read_roster(fleet, best_effort=True)
+    for note in clean(fleet, list(fleet.logins)):
+        progress("cleanup", note)
+    # A destroy runs no program, so this is the only chance to explain the error that may follow.
+    vms = [name for name, login in fleet.logins.items() if login.provisioned]
+    if silent := [name for name, answers in fleet.each(vms, fleet.answers).items() if not answers]:
+        progress(abridge(silent), "no answer. If a VM was deleted outside Pulumi, add --refresh to pulumi destroy.")
 
 
 def clean(fleet: Fleet, names: Iterable[str]) -> list[str]:

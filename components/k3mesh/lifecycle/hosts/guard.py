@@ -10,7 +10,6 @@ from pathlib import Path
 
 from k3mesh.node.system import read, write
 from k3mesh.phases.jobs import GuardJob
-from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.record import digest
 from k3mesh.remote.access import Keyring
 from k3mesh.remote.report import HostFailure
@@ -33,7 +32,7 @@ def leave_receipt(keyring: Keyring, kept: Iterable[str]) -> None:
     write(_path(receipt_name(keyring)), "\n".join(kept))
 
 
-def run(job: GuardJob) -> Outcome:
+def run(job: GuardJob) -> None:
     kept = read(_path(job.receipt))
     if kept is None or job.vm in kept.split():
         raise HostFailure(
@@ -41,4 +40,3 @@ def run(job: GuardJob) -> Outcome:
             "it has not been retired, so its VM and disk were not deleted. Take it out of the stack file and run "
             "pulumi up to its end, without --target, --exclude or --replace. For a new VM, add it back in the next.",
         )
-    return Outcome()

@@ -108,11 +108,11 @@ def _first_host_key(fleet: Fleet, name: str, reinstalled: bool) -> str:
 def _vm_host_key(fleet: Fleet, name: str) -> str:
     """Trust only the one-use key from the user data, and use that connection to learn the permanent key."""
     one_use = keys.public_key(keys.one_use_host_key(fleet.access.keyring.seed, name))
-    login = fleet.logins[name].model_copy(update={"host_key": one_use})
+    fleet.meet(name, fleet.logins[name].model_copy(update={"host_key": one_use}))
     progress(name, "waiting for sshd and cloud-init")
 
     def still_booting() -> str | None:
-        fleet.meet(name, login)
+        fleet.leave(name)
         try:
             fleet.call(name, clock)
         except Unreachable as failure:

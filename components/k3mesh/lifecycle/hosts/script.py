@@ -9,7 +9,6 @@ from k3mesh.remote.fleet import Fleet
 _GRACE_SECONDS = 30
 
 
-def run(job: ScriptJob) -> Printed:
-    with Fleet(job.access) as fleet:
-        seconds = job.seconds + _GRACE_SECONDS
-        return Printed(stdout=fleet.call_within(seconds, job.host, script.run, job.script, job.stdin, job.seconds))
+def run(fleet: Fleet, job: ScriptJob) -> Printed:
+    seconds = job.seconds + _GRACE_SECONDS
+    return Printed(stdout=fleet.call_within(seconds, job.host, script.run, job.script, job.stdin, job.seconds))

@@ -4,19 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from k3mesh.kube.client import Kube
 from k3mesh.lifecycle.k3s.installer import Installer
-from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.phases.jobs import K3sJob
-from k3mesh.phases.outcomes import Outcome
+from k3mesh.remote.fleet import Fleet
 
 
 def batches(names: Sequence[str], size: int) -> Iterator[Sequence[str]]:
     return (names[start : start + size] for start in range(0, len(names), size))
 
 
-def run(job: K3sJob) -> Outcome:
-    with locked_fleet(job.access) as fleet:
-        converge(Installer(fleet, job))
-    return Outcome()
+def run(fleet: Fleet, job: K3sJob) -> None:
+    converge(Installer(fleet, job))
 
 
 def converge(installer: Installer, *, restart_all: bool = False) -> None:

@@ -1,17 +1,20 @@
 """The live servers, planned and departing: survey them, and take one out of etcd."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from k3mesh.kube.client import Kube
-from k3mesh.lifecycle.balancers.maintenance import deprioritised
 from k3mesh.lifecycle.k3s.installer import Installer, observe
 from k3mesh.lifecycle.k3s.membership import Survey, refuse_split
 from k3mesh.lifecycle.k3s.observed import EtcdMember, Observed
+from k3mesh.node import steering
 from k3mesh.node.k3s import control
 from k3mesh.phases.jobs import K3sJob
+from k3mesh.plan.balancers import API
 from k3mesh.plan.roster import Roster
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import Failure, progress, wait_for
+from k3mesh.remote.report import Failure, poll, progress, wait_for
+from k3mesh.render.haproxy import SOCKET
 from k3mesh.render.k3s import UNITS
 
 # Longer than an etcd election, during which every server looks unready.
@@ -45,27 +48,23 @@ class ControlPlane:
         return survey
 
     def settled(self) -> Survey:
-        """Once the servers that run have had time to be ready and to agree on the members."""
-        surveys = []
-
-        def unsettled() -> str | None:
-            surveys.append(survey := self.glance())
-            waking = [name for name in survey.with_data if survey.seen[name].active and name not in survey.ready]
-            views = {frozenset(survey.seen[name].members or ()) for name in survey.ready}
-            return "unsettled" if waking or len(views) > 1 else None
-
-        wait_for(unsettled, _SETTLE_SECONDS)
-        return surveys[-1]
+        return poll(self.glance, lambda survey: survey.is_settled, _SETTLE_SECONDS)
 
     def kube(self, survey: Survey, avoiding: str) -> Kube:
         """Through the ready servers other than the one about to be changed, unless it is the only one."""
         ready = sorted(survey.ready, key=lambda name: name not in survey.planned)
         return Kube(self.fleet, [name for name in ready if name != avoiding] or ready)
 
-    def deprioritised(self, survey: Survey, name: str) -> AbstractContextManager[None]:
-        """Meanwhile the balancers prefer the other servers."""
-        worth_it = name in survey.ready and len(survey.ready) > 1
-        return deprioritised(self.fleet, self._roster, name) if worth_it else nullcontext()
+    @contextmanager
+    def deprioritised(self, survey: Survey, name: str) -> Iterator[None]:
+        """Meanwhile the balancers prefer the other servers. One that does not answer must not stop a repair."""
+        online = [one for one, entry in self._roster.with_role("balancer").items() if not entry.member.offline]
+        told = online if name in survey.ready and len(survey.ready) > 1 else []
+        self.fleet.attempt(told, lambda one: self.fleet.call_within(15, one, steering.deprioritise, SOCKET, API, name))
+        try:
+            yield
+        finally:
+            self.fleet.attempt(told, lambda one: self.fleet.call_within(15, one, steering.reinstate, SOCKET, API, name))
 
     def remove(self, survey: Survey, name: str) -> None:
         """The caller has checked the quorum. A voter leaves before it stops, or two would become none."""

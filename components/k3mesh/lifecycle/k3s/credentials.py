@@ -11,9 +11,8 @@ from k3mesh.remote.fleet import Fleet
 from k3mesh.render.yaml_text import yaml_text
 
 
-def run(job: K3sJob) -> Admin:
-    with Fleet(job.access) as fleet:
-        pems = fleet.call(Kube(fleet, job.online("server")).ready_server(), api.credentials)
+def run(fleet: Fleet, job: K3sJob) -> Admin:
+    pems = fleet.call(Kube(fleet, job.online("server")).ready_server(), api.credentials)
     data = {f"{field}-data": base64.b64encode(pem.encode()).decode() for field, pem in pems.items()}
     name, authority = job.k3s.name, data.pop("certificate-authority-data")
     kubeconfig = {

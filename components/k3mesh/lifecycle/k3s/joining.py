@@ -6,7 +6,7 @@ from k3mesh.node.network import probe
 from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import HostFailure, wait_for
+from k3mesh.remote.report import HostFailure, poll, wait_for
 
 _JOIN_URL_SECONDS = 30
 _SERVER_SECONDS = 15
@@ -26,18 +26,16 @@ def join_url_fault(fleet: Fleet, name: str, url: str, tokens: Tokens) -> str | N
 
 
 def working_join_url(fleet: Fleet, name: str, urls: Sequence[str], tokens: Tokens) -> str:
-    working: list[str] = []
-
-    def none_works() -> str | None:
+    def first_working() -> tuple[str, str | None]:
         for url in urls:
             if not (fault := join_url_fault(fleet, name, url, tokens)):
-                working.append(url)
                 break
-        return fault
+        return url, fault
 
-    if fault := wait_for(none_works, _JOIN_URL_SECONDS):
+    url, fault = poll(first_working, lambda tried: not tried[1], _JOIN_URL_SECONDS)
+    if fault:
         raise HostFailure(name, fault)
-    return working[0]
+    return url
 
 
 def unreachable_server(server: str, address: str, why: str) -> str:

@@ -4,11 +4,10 @@ import json
 
 from k3mesh.kube.client import Kube, Object
 from k3mesh.kube.drain import CORDONED
-from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.phases.jobs import K3sJob
-from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.ingress import LABEL
 from k3mesh.plan.k3s import K3sNode, K3sPlan
+from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure, progress, wait_for
 
 # Lists what k3mesh set, so that it removes only its own.
@@ -16,10 +15,8 @@ MANAGED = "k3mesh.io/managed"
 _CONFLICT_SECONDS = 30
 
 
-def run(job: K3sJob) -> Outcome:
-    with locked_fleet(job.access) as fleet:
-        reconcile(Kube(fleet, job.online("server")), job.k3s)
-    return Outcome()
+def run(fleet: Fleet, job: K3sJob) -> None:
+    reconcile(Kube(fleet, job.online("server")), job.k3s)
 
 
 def reconcile(kube: Kube, plan: K3sPlan) -> None:

@@ -58,6 +58,12 @@ class Survey:
     def down(self) -> list[str]:
         return [name for name in self.voters if name not in self.ready]
 
+    @property
+    def is_settled(self) -> bool:
+        """The servers that run are ready, and agree on the members."""
+        waking = [name for name in self.with_data if self.seen[name].active and name not in self.ready]
+        return not waking and len({frozenset(self.seen[name].members or ()) for name in self.ready}) <= 1
+
     def up_without(self, server: str) -> int:
         return sum(name != server and name not in self.down for name in self.voters)
 

@@ -20,9 +20,7 @@ class Releases:
 
     def stage(self, name: str, images: bool) -> None:
         version = self._version
-        lacking = self._fleet.call_within(
-            LONG_SECONDS, name, release.stage, version=version, mirror=self._mirror, images=images
-        )
+        lacking = self._fleet.call_within(LONG_SECONDS, name, release.stage, version, self._mirror, images)
         for file in lacking:
             progress(name, f"cannot reach the release, so {file['name']} goes by way of this machine")
             local = Path(self._folder.name, file["name"])
@@ -34,6 +32,4 @@ class Releases:
             except HostError as error:
                 raise HostFailure(name, f"{file['why']}. From this machine: {error} Set releaseMirror.") from None
             upload(self._fleet, name, local, file["path"])
-            self._fleet.call(
-                name, release.accept, version=version, path=file["path"], checksum=self._checksums[local.name]
-            )
+            self._fleet.call(name, release.accept, version, file["path"], self._checksums[local.name])

@@ -22,7 +22,7 @@ from k3mesh.plan.roster import Roster
 from k3mesh.plan.upgrades import downgrade_fault
 from k3mesh.remote import transfer
 from k3mesh.remote.fleet import LONG_SECONDS, Fleet
-from k3mesh.remote.report import Failure, HostFailure, progress, wait_for
+from k3mesh.remote.report import Failure, HostFailure, poll, progress
 from k3mesh.render.k3s import UNITS
 from k3mesh.spec.kubernetes_values import Version
 
@@ -87,7 +87,9 @@ def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restor
         job = job.without(_dead(fleet))
         survey = ControlPlane(fleet, job, read_roster(fleet, best_effort=True)).settled()
         unfinished = fleet.each(survey.seen, lambda name: fleet.call_within(LONG_SECONDS, name, reset.is_unfinished))
-        committed = fleet.each(survey.with_data, lambda name: 0 if snapshot else fleet.call(name, etcd_log.committed))
+        committed = fleet.each(
+            survey.with_data, lambda name: 0 if snapshot or survey.ready else fleet.call(name, etcd_log.committed)
+        )
     refuse_bad_upgrade(survey, job.k3s.version, may_go_back=snapshot is not None)
     lost = [name for name in survey.addresses if name not in survey.seen]
     begun = None if snapshot else next((name for name in survey.ready if unfinished[name]), None)
@@ -168,28 +170,26 @@ def _reset_all(control_plane: ControlPlane, plan: Restoration) -> dict[str, str 
 
 def _reset(fleet: Fleet, plan: Restoration) -> reset.Outcome:
     """A lost answer says nothing of the reset, which goes on without us. So then we look."""
-    first, attempt, outcomes = plan.first, token_hex(8), list[reset.Outcome]()
+    first, attempt, snapshot = plan.first, token_hex(8), _UPLOAD if plan.snapshot else None
     progress(first, "resetting etcd")
 
-    def unknown() -> str | None:
+    def look() -> reset.Outcome | HostFailure:
         fleet.leave(first)
         try:
-            outcomes.append(fleet.call_within(LONG_SECONDS, first, reset.outcome, attempt))
+            return fleet.call_within(LONG_SECONDS, first, reset.outcome, attempt)
         except HostFailure as failure:
-            return str(failure)
-        return None
+            return failure
 
-    snapshot = _UPLOAD if plan.snapshot else None
     try:
         return fleet.call_within(LONG_SECONDS, first, reset.perform, attempt, snapshot, plan.job.k3s.version)
     except HostFailure as failure:
         progress(first, f"looking at how the reset went, after: {failure}")
-    if seen := wait_for(unknown, _RECONNECT_SECONDS):
+    if isinstance(seen := poll(look, lambda seen: isinstance(seen, dict), _RECONNECT_SECONDS), HostFailure):
         raise Failure(
             f"It is not known whether {first} was reset, so all servers stay stopped, with their data. "
             f"Run this restore again once it answers. {seen}"
         )
-    return outcomes[0]
+    return seen
 
 
 @contextmanager

@@ -3,14 +3,12 @@
 from k3mesh.kube.client import Kube
 from k3mesh.kube.drain import cordon, drain, uncordon
 from k3mesh.lifecycle.addons import service_lb
-from k3mesh.lifecycle.balancers import balance, traffic
-from k3mesh.lifecycle.hosts.cleanup import clean
+from k3mesh.lifecycle.balancers import traffic
 from k3mesh.lifecycle.k3s import local_volumes
 from k3mesh.lifecycle.k3s.agents import batches
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
 from k3mesh.lifecycle.k3s.membership import Survey, refuse_unsafe_removals
-from k3mesh.lifecycle.lock import locked_fleet
-from k3mesh.lifecycle.mesh import tunnels
+from k3mesh.lifecycle.mesh.prune import drop_departing
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.k3s import control
 from k3mesh.phases.jobs import ClusterJob
@@ -20,31 +18,21 @@ from k3mesh.remote.report import Failure, progress
 from k3mesh.render.k3s import UNITS
 
 
-def run(job: ClusterJob) -> Retired:
-    with locked_fleet(job.access) as fleet:
-        return Retired(notes=tuple(_retire(fleet, job)), kept=job.mesh.vm_ids)
-
-
-def _retire(fleet: Fleet, job: ClusterJob) -> list[str]:
+def run(fleet: Fleet, job: ClusterJob) -> Retired:
     before, kube = read_roster(fleet), Kube(fleet, job.online("server"))
-    if not job.k3s.runs_service_lb:
+    if not job.k3s.ships("servicelb"):
         service_lb.sweep(kube)
     roster = before.settled(job.mesh)
-    staying = {name: entry for name, entry in roster.entries.items() if name in job.mesh.members}
-    departing = {name: entry.member.role for name, entry in roster.entries.items() if name not in staying}
+    departing = {name: entry.member.role for name, entry in roster.entries.items() if name not in job.mesh.members}
     if not departing and not roster.pruning and roster == before:
-        return []
+        return Retired(kept=job.mesh.vm_ids)
     nodes = _Nodes(ControlPlane(fleet, job, roster), kube, departing)
     nodes.check()
     if roster != before:
         traffic.shift(fleet, job, before)
     nodes.retire()
-    after = roster.next(entries=staying, pruning=True)
-    balance.release(fleet, job, after, [name for name, role in departing.items() if role not in UNITS])
-    notes = clean(fleet, departing)
-    tunnels.push(fleet, job.mesh, after)
-    tunnels.record(fleet, job.mesh, after.next(pruning=False))
-    return notes
+    balancers = [name for name, role in departing.items() if role not in UNITS]
+    return Retired(notes=drop_departing(fleet, job.mesh, roster, job, balancers), kept=job.mesh.vm_ids)
 
 
 class _Nodes:
@@ -98,8 +86,6 @@ class _Nodes:
 
     def _retire_agent(self, name: str) -> None:
         self._drain(name)
-        self._fleet.attempt(
-            [name], lambda name: self._fleet.call(name, control.stop, unit=UNITS["agent"], for_good=True)
-        )
+        self._fleet.attempt([name], lambda name: self._fleet.call(name, control.stop, UNITS["agent"], for_good=True))
         self._kube.delete_node(name)
         progress(name, "has left the cluster")

@@ -3,13 +3,12 @@
 from k3mesh.lifecycle.k3s import membership
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
 from k3mesh.lifecycle.k3s.membership import Action, Step, Survey
-from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import services
 from k3mesh.node.k3s import control, snapshots
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.outcomes import Outcome
-from k3mesh.remote.fleet import LONG_SECONDS
+from k3mesh.remote.fleet import LONG_SECONDS, Fleet
 from k3mesh.remote.report import Failure, progress, wait_for
 from k3mesh.render.k3s import UNITS
 from k3mesh.spec.kubernetes_values import Version
@@ -17,9 +16,8 @@ from k3mesh.spec.kubernetes_values import Version
 _QUORUM_SECONDS = 90
 
 
-def run(job: K3sJob) -> Outcome:
-    with locked_fleet(job.access) as fleet:
-        return Outcome(notes=tuple(converge(ControlPlane(fleet, job, read_roster(fleet)))))
+def run(fleet: Fleet, job: K3sJob) -> Outcome:
+    return Outcome(notes=tuple(converge(ControlPlane(fleet, job, read_roster(fleet)))))
 
 
 def converge(servers: ControlPlane) -> list[str]:

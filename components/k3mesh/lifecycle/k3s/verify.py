@@ -15,7 +15,7 @@ from k3mesh.phases.outcomes import Verified
 from k3mesh.plan.addons import AddonPlan
 from k3mesh.plan.k3s import API_PORT
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import Failure, HostFailure, progress, wait_for
+from k3mesh.remote.report import Failure, HostFailure, poll, progress, wait_for
 from k3mesh.render.packaged import COREDNS
 from k3mesh.spec.problems import abridge
 
@@ -28,27 +28,25 @@ OFFLINE_BUT_RUNNING = (
 OFFLINE_FIX = "Take it out of offline and run pulumi up; or power it off, after kubectl drain if it has pods."
 
 
-def run(job: ClusterJob) -> Verified:
-    servers = job.online("server")
-    nodes = [*servers, *job.online("agent")]
-    with Fleet(job.access) as fleet:
-        tunnels.prove(fleet, job.mesh.with_addresses(job.access.resolved))
-        progress("mesh", "every pair exchanges full-size packets")
-        kube = Kube(fleet, servers)
-        _nodes_are_ready(kube, nodes, job.k3s.own_cni)
-        if job.k3s.pod_mtu:
-            pod_network.prove(fleet, kube, nodes, job.k3s.pod_mtu)
-            progress("pod network", "every pair of nodes exchanges full-size packets")
-        roster, balancers = read_roster(fleet), job.online_balancers
-        fleet.each(balancers, lambda name: await_backends(fleet, job.balancers, roster, name, servers))
-        await_active(fleet, job.balancers, roster, balancers)
-        seen = fleet.each(nodes, lambda name: observe(fleet, name, job.k3s.nodes[name].role))
-        fleet.each(servers, lambda name: _certificate_has_names(fleet, job, name, seen[name].authority or ""))
-        fleet.each(servers, lambda name: _kubelets_answer(fleet, job, name, nodes))
-        fleet.each(nodes, lambda name: working_join_url(fleet, name, job.k3s.nodes[name].join_urls, job.tokens))
-        progress("endpoint", "every node verifies TLS at its join address")
-        _packaged_parts_exist(kube, job.addons)
-        notes = _offline_but_running(fleet, job)
+def run(fleet: Fleet, job: ClusterJob) -> Verified:
+    servers, nodes = job.online("server"), job.online("server", "agent")
+    tunnels.prove(fleet, job.mesh.with_addresses(job.access.resolved))
+    progress("mesh", "every pair exchanges full-size packets")
+    kube = Kube(fleet, servers)
+    _nodes_are_ready(kube, nodes, job.k3s.own_cni)
+    if job.k3s.pod_mtu:
+        pod_network.prove(fleet, kube, nodes, job.k3s.pod_mtu)
+        progress("pod network", "every pair of nodes exchanges full-size packets")
+    roster, balancers = read_roster(fleet), job.online_balancers
+    fleet.each(balancers, lambda name: await_backends(fleet, job.balancers, roster, name, servers))
+    await_active(fleet, job.balancers, roster, balancers)
+    seen = fleet.each(nodes, lambda name: observe(fleet, name, job.k3s.nodes[name].role))
+    fleet.each(servers, lambda name: _certificate_has_names(fleet, job, name, seen[name].authority or ""))
+    fleet.each(servers, lambda name: _kubelets_answer(fleet, job, name, nodes))
+    fleet.each(nodes, lambda name: working_join_url(fleet, name, job.k3s.nodes[name].join_urls, job.tokens))
+    progress("endpoint", "every node verifies TLS at its join address")
+    _packaged_parts_exist(kube, job.addons)
+    notes = _offline_but_running(fleet, job)
     first_expiry = min(expiry(certificate) for node in seen.values() for certificate in node.certificates)
     return Verified(first_expiry=first_expiry, notes=(*notes, *_from_this_machine(job)))
 
@@ -83,10 +81,7 @@ def _packaged_parts_exist(kube: Kube, addons: AddonPlan) -> None:
 def _certificate_has_names(fleet: Fleet, job: ClusterJob, server: str, authority: str) -> None:
     def missing() -> str | None:
         address, names = job.k3s.nodes[server].mesh_address, job.k3s.endpoint.sans
-        lacking = fleet.call(
-            server, probe.missing_names, address=address, port=API_PORT, authority=authority, names=names
-        )
-        return ", ".join(lacking) or None
+        return ", ".join(fleet.call(server, probe.missing_names, address, API_PORT, authority, names)) or None
 
     if names := wait_for(missing, 10):
         raise HostFailure(
@@ -114,9 +109,8 @@ def _kubelets_answer(fleet: Fleet, job: ClusterJob, server: str, nodes: list[str
 def _from_this_machine(job: ClusterJob) -> tuple[str, ...]:
     """An operator who comes through a jump host need not reach the API, unless Pulumi is about to use it."""
     url = job.k3s.endpoint.url
-    if job.addons.needs_api:
-        wait_for(lambda: "no answer" if probe.join_url(url, job.tokens.ca_hash) else None, _FIRST_CONTACT_SECONDS)
-    fault = probe.join_url(url, job.tokens.ca_hash)
+    seconds = _FIRST_CONTACT_SECONDS if job.addons.needs_api else 0
+    fault = poll(lambda: probe.join_url(url, job.tokens.ca_hash), lambda fault: not fault, seconds)
     if fault and fault["kind"] == "certificate":
         raise Failure(f"The certificate at {url} is not valid for that address: {fault['detail']}")
     if fault and job.addons.needs_api:
@@ -124,8 +118,5 @@ def _from_this_machine(job: ClusterJob) -> tuple[str, ...]:
             f"The cluster works, but this machine cannot use {url} ({fault['detail']}) to set up what runs in it. "
             "Give this machine a route and a place in adminCidrs, or set applyOverSsh: true."
         )
-    if fault:
-        return (
-            f"This machine cannot use {url} ({fault['detail']}). kubectl needs a route, and a place in adminCidrs.",
-        )
-    return ()
+    note = "This machine cannot use {} ({detail}). kubectl needs a route, and a place in adminCidrs."
+    return (note.format(url, **fault),) if fault else ()

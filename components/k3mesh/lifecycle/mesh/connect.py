@@ -1,7 +1,6 @@
 """Claim hosts, install packages, add and update peers, and prove every path. Departing hosts stay peers."""
 
 from k3mesh.lifecycle.hosts.login_keys import settle_login_key
-from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.network.mesh import prepare
@@ -16,22 +15,21 @@ from k3mesh.remote.fleet import LONG_SECONDS, Fleet
 from k3mesh.remote.report import Failure, progress
 
 
-def run(job: MeshJob) -> Outcome:
+def run(fleet: Fleet, job: MeshJob) -> Outcome:
     mesh = job.mesh.with_addresses(job.access.resolved)
-    with locked_fleet(job.access) as fleet:
-        before = read_roster(fleet)
-        for problem in reused_addresses((entry.member for entry in before.entries.values()), mesh.members.values()):
-            raise Failure(problem.text)
-        notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))
-        entries = {name: _resting(entry, mesh) for name, entry in before.entries.items()}
-        entries |= fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name, before.entries.get(name)))
-        if returned := [name for name, entry in entries.items() if entry.public_key in before.shut_out]:
-            raise Failure(
-                f"{', '.join(returned)} was given up as lost in a restore, and its old data could start a second "
-                "cluster. Reinstall it and change its generation, or remove it from the stack file."
-            )
-        tunnels.push(fleet, mesh, before.next(entries=dict(sorted(entries.items()))))
-        return Outcome(warnings=tuple(tunnels.prove(fleet, mesh)), notes=tuple(filter(None, notes.values())))
+    before = read_roster(fleet)
+    for problem in reused_addresses((entry.member for entry in before.entries.values()), mesh.members.values()):
+        raise Failure(problem.text)
+    notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))
+    entries = {name: _resting(entry, mesh) for name, entry in before.entries.items()}
+    entries |= fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name, before.entries.get(name)))
+    if returned := [name for name, entry in entries.items() if entry.public_key in before.shut_out]:
+        raise Failure(
+            f"{', '.join(returned)} was given up as lost in a restore, and its old data could start a second "
+            "cluster. Reinstall it and change its generation, or remove it from the stack file."
+        )
+    tunnels.push(fleet, mesh, before.next(entries=dict(sorted(entries.items()))))
+    return Outcome(warnings=tuple(tunnels.prove(fleet, mesh)), notes=tuple(filter(None, notes.values())))
 
 
 def _resting(entry: Entry, mesh: MeshPlan) -> Entry:
@@ -54,15 +52,8 @@ def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> E
         "mesh_cidr": mesh.cidr,
     }
     one_use_key = keys.public_key(keys.one_use_host_key(keyring.seed, name)) if member.login.provisioned else None
-    host = fleet.call_within(
-        LONG_SECONDS,
-        name,
-        prepare,
-        marker=marker,
-        needed=profile.packages,
-        one_use_key=one_use_key,
-        ports=[*profile.free_tcp, *member.claims],
-    )
+    ports = [*profile.free_tcp, *member.claims]
+    host = fleet.call_within(LONG_SECONDS, name, prepare, marker, profile.packages, one_use_key, ports)
     if host["installed"]:
         progress(name, f"installed {', '.join(host['installed'])}")
     shared = profile.shared_address

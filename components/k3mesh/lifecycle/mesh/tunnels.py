@@ -1,10 +1,8 @@
 """Give every host its peers and firewall for a roster, and prove the paths between them."""
 
-from collections.abc import Iterator
 from typing import Literal
 
-from k3mesh.node.network import mesh as link
-from k3mesh.node.network import probe
+from k3mesh.node.network import mesh as link, probe
 from k3mesh.plan.mesh import INTERFACE, MeshPlan
 from k3mesh.plan.network.paths import Paths
 from k3mesh.plan.roster import Roster
@@ -57,7 +55,8 @@ def prove(fleet: Fleet, mesh: MeshPlan) -> list[str]:
     probes = fleet.each(mesh.online, try_paths)
     if silent := pairs("silent"):
         headline = f"{len(silent)} pairs of hosts cannot reach each other through the mesh:"
-        raise Failure.of(headline, _silent_pairs(mesh, silent[:_PAIRS_SHOWN]))
+        paths, shown = Paths(mesh.members, mesh.profiles), silent[:_PAIRS_SHOWN]
+        raise Failure.of(headline, (f"{' and '.join(pair)}: {paths.unblock(*pair, mesh.port)}" for pair in shown))
     if narrow := pairs("narrow"):
         working = min(seen["working_mtu"] for seen in probes.values())
         raise Failure.of(
@@ -71,14 +70,3 @@ def prove(fleet: Fleet, mesh: MeshPlan) -> list[str]:
         if (delay := probes[one]["delays"][mesh.members[other].mesh_address])
         > (limit := mesh.profiles[mesh.members[one].role].slowest_ms or 0)
     ]
-
-
-def _silent_pairs(mesh: MeshPlan, pairs: list[tuple[str, str]]) -> Iterator[str]:
-    paths = Paths(mesh.members, mesh.profiles)
-    for one, other in pairs:
-        dials = [(caller, paths.dial(caller, callee)) for caller, callee in ((one, other), (other, one))]
-        ways = " or ".join(f"from {caller} to {address}" for caller, address in dials if address)
-        if ways:
-            yield f"{one} and {other}: let UDP port {mesh.port} through {ways}, or mark a host behind NAT nat: true."
-        else:
-            yield f"{one} and {other}: their relay {paths.relay(one, other)} must reach both and forward between them."

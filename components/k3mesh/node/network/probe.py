@@ -115,10 +115,8 @@ def _get_cacerts(url: str, context: ssl.SSLContext) -> bytes:
 
 def join_url(url: str, ca_hash: str) -> JoinFault | None:
     """Do what a joining k3s does first. Returns what went wrong, if anything."""
-    unverified = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    unverified.check_hostname, unverified.verify_mode = False, ssl.CERT_NONE
     try:
-        authority = _get_cacerts(url, unverified)
+        authority = _get_cacerts(url, unverified())
         if hashlib.sha256(authority).hexdigest() != ca_hash:
             return {"kind": "other-cluster", "detail": "its CA is not this cluster's"}
         _get_cacerts(url, trusting(authority.decode()))
@@ -127,6 +125,12 @@ def join_url(url: str, ca_hash: str) -> JoinFault | None:
     except (OSError, http.client.HTTPException) as error:
         return {"kind": "unreachable", "detail": str(error)}
     return None
+
+
+def unverified() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 def trusting(authority: str) -> ssl.SSLContext:

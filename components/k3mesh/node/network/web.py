@@ -5,6 +5,8 @@ import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
+from .probe import unverified
+
 _SECONDS = 4
 _REQUEST = b"GET / HTTP/1.1\r\nHost: k3mesh.invalid\r\nConnection: close\r\n\r\n"
 
@@ -16,7 +18,8 @@ def silence(address: str, port: int, tls: bool, proxy_protocol: bool, distrust_4
             if proxy_protocol:
                 own, own_port = plain.getsockname()[:2]
                 plain.sendall(f"PROXY TCP4 {own} {address} {own_port} {port}\r\n".encode())
-            with _secured(plain) if tls else plain as stream:
+            # Until an Ingress names a certificate, a controller shows one that it made itself.
+            with unverified().wrap_socket(plain) if tls else plain as stream:
                 stream.sendall(_REQUEST)
                 with http.client.HTTPResponse(stream) as response:
                     response.begin()
@@ -25,13 +28,6 @@ def silence(address: str, port: int, tls: bool, proxy_protocol: bool, distrust_4
         # A TLS alert is a server's answer too: it wants a name that it knows, or a client certificate.
         is_alert = isinstance(error, ssl.SSLError) and str(error.reason).startswith(("TLSV1", "SSLV3"))
         return None if is_alert else str(error) or type(error).__name__
-
-
-def _secured(plain: socket.socket) -> ssl.SSLSocket:
-    # Until an Ingress names a certificate, a controller shows one that it made itself.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context.wrap_socket(plain)
 
 
 def silences(

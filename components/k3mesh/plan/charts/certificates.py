@@ -10,8 +10,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
 
-from k3mesh.spec import Problem, Refusal
-from k3mesh.spec.problems import abridge
+from k3mesh.spec.problems import Problem, Refusal, abridge
 
 CERTIFICATE, KEY, CA = "rancherCertificate", "rancherKey", "rancherCa"
 _WARN_OF_EXPIRY = timedelta(days=30)

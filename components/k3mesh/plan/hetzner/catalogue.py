@@ -6,8 +6,7 @@ from datetime import datetime
 from k3mesh.node.host.systems import SUPPORTED
 from k3mesh.plan.hetzner.machines import HetznerPlan, PlannedVm, is_unsupported
 from k3mesh.plan.record import Record
-from k3mesh.spec import Problem
-from k3mesh.spec.problems import abridge
+from k3mesh.spec.problems import Problem, abridge
 
 
 class _Deprecation(Record):

@@ -92,6 +92,13 @@ class Paths:
             if cut_off := [peer for peer in needed if not self.direct(name, peer)]:
                 yield member, cut_off, self._why_not(name, cut_off[0])
 
+    def unblock(self, one: str, other: str, port: int) -> str:
+        """What to do if no packet passes between the two."""
+        dials = [(caller, self.dial(caller, callee)) for caller, callee in ((one, other), (other, one))]
+        if ways := " or ".join(f"from {caller} to {address}" for caller, address in dials if address):
+            return f"Let UDP port {port} through {ways}, or mark a host behind NAT nat: true."
+        return f"Their relay {self.relay(one, other)} must reach both and forward between them."
+
     def _why_not(self, one: str, other: str) -> str:
         ours, theirs = self._reach[one], self._reach[other]
         if (ours.v4 and theirs.v4) or (ours.v6 and theirs.v6):

@@ -8,9 +8,8 @@ from k3mesh.plan.flags import Argument, split_argument
 from k3mesh.plan.validation.argument_table import ARGUMENTS, REMOVED
 from k3mesh.plan.validation.argument_values import form_of, go_bool
 from k3mesh.plan.validation.findings import Caution, Finding
-from k3mesh.spec import Problem
 from k3mesh.spec.base import fold
-from k3mesh.spec.problems import closest
+from k3mesh.spec.problems import Problem, closest
 from k3mesh.spec.values import shown
 
 _ENDS_THE_PROGRAM = ("help", "version", "cleanup", "init-only", "write-config-to")

@@ -7,9 +7,8 @@ from urllib.parse import urlsplit
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.validation.argument_values import VMODULE, go_seconds
 from k3mesh.plan.validation.findings import Caution, Finding
-from k3mesh.spec import Problem
 from k3mesh.spec.network_values import literal
-from k3mesh.spec.problems import closest, suggest
+from k3mesh.spec.problems import Problem, closest, suggest
 from k3mesh.spec.values import DNS_LABEL, shown
 
 _SOCKET = (r"(unix://)?/.+", "a socket's path, like unix:///run/crio/crio.sock")

@@ -129,25 +129,28 @@ def _claims(node: Node) -> Iterator[tuple[str, str, object]]:
         yield "siteAddress", inside, ("site", site, inside)
 
 
-def _range_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
-    networks = {path: ip_network(cidr) for path, cidr in ranges(spec).items()}
+def overlaps(named: dict[str, str], nodes: list[Node], vip: str | None) -> Iterator[Problem]:
+    networks = {path: ip_network(cidr) for path, cidr in named.items()}
     for (path, network), (other_path, other) in combinations(networks.items(), 2):
         if network.overlaps(other):
             text = f"{other} overlaps {path} ({network}). Move one of them to a free range."
             yield Problem(other_path, text, rests_on=(path,))
+    used = [(node.name, ip) for node in nodes for ip in node.own_ips]
+    used += [("endpoint.vip", ip_interface(vip).ip)] if vip else []
     for path, network in networks.items():
-        inside = [f"{node.name} ({ip})" for node in nodes for ip in node.own_ips if ip in network]
-        if spec.endpoint.vip and ip_interface(spec.endpoint.vip).ip in network:
-            inside.append(f"endpoint.vip ({spec.endpoint.vip})")
-        if inside:
+        if inside := [f"{name} ({ip})" for name, ip in used if ip in network]:
             yield Problem(path, f"{network} overlaps the address of {abridge(inside)}. Move it to a free range.")
+
+
+def _range_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
+    yield from overlaps(ranges(spec), nodes, spec.endpoint.vip)
     needed = sum(node.role != "balancer" for node in nodes)
-    room = networks["network.podCidr"].num_addresses // 256
+    room = ip_network(spec.network.pod_cidr).num_addresses // 256
     if needed > room:
         prefix = 24 - (needed - 1).bit_length()
         text = f"holds {room} nodes, a /24 each, but there are {needed}. Use a /{prefix} or wider, like 10.48.0.0/14."
         yield Problem("network.podCidr", text)
-    if networks["network.serviceCidr"].prefixlen < 12:
+    if ip_network(spec.network.service_cidr).prefixlen < 12:
         yield Problem("network.serviceCidr", "is wider than Kubernetes allows. Use a /12 or narrower.")
     if spec.network.port == VXLAN_PORT:
         yield Problem("network.port", f"{VXLAN_PORT} is flannel's port. Pick another, like 51820.")

@@ -1,6 +1,7 @@
-"""Where nodes are: servers far apart, hosts that others cannot dial, and no node for the cluster's DNS."""
+"""Where nodes are: servers far apart, hosts or ports that others cannot dial, and no node for the cluster's DNS."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from k3mesh.plan.flags import Flags, listed
 from k3mesh.plan.network.endpoint import is_private
@@ -14,7 +15,11 @@ _FAR_IN_ITS_ZONE = "hel1"
 _ETCD_NEEDS = "Every write waits for a majority of servers, and k3s supports embedded etcd only in one location."
 
 
-def distance_cautions(nodes: Sequence[Node]) -> Iterator[Caution]:
+def placement_cautions(nodes: Sequence[Node], flags: Flags, port: int) -> Iterator[Caution]:
+    return chain(_distance(nodes), private_address_cautions(nodes), _dns(nodes, flags), mesh_port_cautions(port))
+
+
+def _distance(nodes: Sequence[Node]) -> Iterator[Caution]:
     servers = [node for node in nodes if node.role == "server"]
     locations = sorted({node.pool.location for node in servers if not node.host and node.pool.location})
     sites = sorted({site for node in servers if (site := node.detail("site"))})
@@ -50,7 +55,7 @@ def private_address_cautions(nodes: Sequence[Node]) -> Iterator[Caution]:
             yield Caution(path, f"{text} If so, set nat: true. If they can, give both the same site.")
 
 
-def dns_cautions(nodes: Sequence[Node], flags: Flags) -> Iterator[Caution]:
+def _dns(nodes: Sequence[Node], flags: Flags) -> Iterator[Caution]:
     workers = [node for node in nodes if node.role != "balancer"]
     if workers and "coredns" not in listed(flags, "disable") and not any(map(_takes_dns, workers)):
         yield Caution(
@@ -64,3 +69,9 @@ def _takes_dns(node: Node) -> bool:
     control_plane = "node-role.kubernetes.io/control-plane"
     evicts = any(taint.startswith(control_plane) and taint.endswith(":NoExecute") for taint in node.taints)
     return node.repelling_taints <= {"CriticalAddonsOnly", control_plane} and not evicts
+
+
+def mesh_port_cautions(port: int) -> Iterator[Caution]:
+    if port < 1024:
+        text = f"{port} is under 1024. Under the AppArmor profile of Ubuntu 25.04 and newer, the mesh then works only"
+        yield Caution("network.port", f"{text} until a host's next boot. Pick a higher one, like 51820.")

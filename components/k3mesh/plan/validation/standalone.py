@@ -1,12 +1,11 @@
 """Meshes and listeners that cannot work, each with its key path and fix."""
 
 from collections.abc import Iterable, Iterator
-from ipaddress import ip_interface, ip_network
-from itertools import combinations
+from ipaddress import ip_interface
 
 from k3mesh.plan.network.forwarding import METRICS_PORT
 from k3mesh.plan.nodes import Node
-from k3mesh.plan.validation.layouts import duplicates
+from k3mesh.plan.validation.layouts import duplicates, overlaps
 from k3mesh.spec import EndpointSpec, Problem
 from k3mesh.spec.mesh import Listener, MeshSpec
 from k3mesh.spec.pools import MOST_NODES
@@ -42,15 +41,7 @@ def _unknown_hosts(spec: MeshSpec, path: str, names: Iterable[str]) -> Iterator[
 
 
 def _range_problems(spec: MeshSpec, nodes: list[Node]) -> Iterator[Problem]:
-    ranges = {"network.meshCidr": spec.network.mesh_cidr, **inner_ranges(spec)}
-    used = [(node.name, ip) for node in nodes for ip in node.own_ips]
-    used += [("endpoint.vip", ip_interface(spec.endpoint.vip).ip)] if spec.endpoint.vip else []
-    for one, other in combinations(ranges, 2):
-        if ip_network(ranges[one]).overlaps(ip_network(ranges[other])):
-            yield Problem(other, f"{ranges[other]} overlaps {one} ({ranges[one]}). Move one of them to a free range.")
-    for path, cidr in ranges.items():
-        if inside := [f"{name} ({ip})" for name, ip in used if ip in ip_network(cidr)]:
-            yield Problem(path, f"{cidr} overlaps the address of {abridge(inside)}. Move it to a free range.")
+    yield from overlaps({"network.meshCidr": spec.network.mesh_cidr, **inner_ranges(spec)}, nodes, spec.endpoint.vip)
     if inner_ranges(spec) and not spec.inner_links:
         text = "is missing, so the firewall would cut the pods off. Name their links, like cni0, flannel.1 or cali*."
         yield Problem("innerLinks", text)

@@ -6,9 +6,8 @@ from typing import Any
 
 from k3mesh.plan.ingress import CHART_40_FROM, PING, IngressPlan
 from k3mesh.plan.validation.findings import Caution, Finding
-from k3mesh.spec import Problem
 from k3mesh.spec.kubernetes_values import Version
-from k3mesh.spec.problems import closest
+from k3mesh.spec.problems import Problem, closest
 
 _KEY = "ingress.values"
 _LISTS = """

@@ -1,12 +1,16 @@
-"""Ask Hetzner whether it can create the VMs that a plan still lacks."""
+"""Ask Hetzner whether it can create the VMs that a plan still lacks, and at what price."""
 
 from datetime import UTC, datetime
 
+from k3mesh.plan.credentials import HetznerApi
 from k3mesh.plan.hetzner.catalogue import Catalogue, catalogue_problems
+from k3mesh.plan.hetzner.cost import PriceList
 from k3mesh.plan.hetzner.machines import CLUSTER_LABEL, HetznerPlan
 from k3mesh.remote.hetzner.api import NOT_HETZNERS, HetznerReader
 from k3mesh.remote.report import Failure
 from k3mesh.spec import Problem
+
+PRICE_SECONDS = 4.0
 
 
 def check_catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> list[Problem]:
@@ -29,3 +33,10 @@ def _catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> Catalogue:
     ids = sorted({vm.image for vm in plan.vms.values() if vm.image.isdecimal()})
     images += filter(None, (hetzner.get(f"images/{image_id}", "image") for image_id in ids))
     return Catalogue(server_types=server_types, images=images)
+
+
+def price_list(api: HetznerApi) -> PriceList:
+    try:
+        return PriceList.model_validate(HetznerReader(api, PRICE_SECONDS).get("pricing", "pricing"))
+    except ValueError:
+        raise Failure("the API's endpoint gave no price list") from None

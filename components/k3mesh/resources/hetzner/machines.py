@@ -15,7 +15,7 @@ from k3mesh.remote import keys
 from k3mesh.remote.access import Keyring
 from k3mesh.render.hetzner.cloud_init import user_data
 from k3mesh.resources import phase
-from k3mesh.resources.engine import refuse, start_registering
+from k3mesh.resources.engine import applied, refuse, start_registering
 from k3mesh.resources.hetzner import advice
 from k3mesh.resources.hetzner.arguments import HetznerMachinesArgs
 from k3mesh.resources.hetzner.checks import HetznerChecks
@@ -102,7 +102,7 @@ class HetznerMachines(pulumi.ComponentResource):
         nodes |= {node: self._vm(node, firewall, after=first) for node in agents}
         if balancers:
             # The balancers' first firewall cannot list VMs that come after them.
-            rules = Output.all(sources(nodes), known).apply(lambda both: plan.joining_rules(*both))
+            rules = applied(plan.joining_rules, sources(nodes), known)
             targets = [hcloud.FirewallApplyToArgs(server=self._servers[node].id.apply(int)) for node in balancers]
             self._firewall("joining", rules, apply_tos=targets)
         return nodes | fronts
@@ -148,15 +148,15 @@ class HetznerMachines(pulumi.ComponentResource):
         if self._on_vm:
             self._on_vm(node, server.id)
 
-        def as_planned(made: list[Any]) -> Vm:
-            server_id, server_type, location, ipv4, ipv6 = made
+        def as_planned(server_id: str, server_type: str, location: str, ipv4: str, ipv6: str) -> Vm:
             self._checks.finished(planned)
             if problem := advice.frozen_edit(node, planned, server_type, location):
                 refuse(problem)
             return Vm(id=server_id, ipv4=ipv4, ipv6=ipv6)
 
-        outputs = (server.id, server.server_type, server.location, server.ipv4_address, server.ipv6_address)
-        return Output.all(*outputs).apply(as_planned)
+        return applied(
+            as_planned, server.id, server.server_type, server.location, server.ipv4_address, server.ipv6_address
+        )
 
     def _floating_ip(self, family: str) -> Output[tuple[str, str]]:
         """Never assigned from here: that is the elected balancer's job, and Pulumi would undo a failover."""
@@ -173,15 +173,14 @@ class HetznerMachines(pulumi.ComponentResource):
 
         self._floating_ips.append(floating)
 
-        def in_zone(made: list[Any]) -> tuple[str, str]:
-            floating_id, home, address = made
+        def in_zone(floating_id: str, home: str, address: str) -> tuple[str, str]:
             if problem := advice.zone_change(home, wanted):
                 refuse(problem)
             # An IPv6 one is a /64, of which we use the first address.
             ip = ip_interface(address).ip
             return floating_id, str(ip if ip.version == 4 else ip_interface(f"{ip}/64").network[1])
 
-        return Output.all(floating.id, floating.home_location, floating.ip_address).apply(in_zone)
+        return applied(in_zone, floating.id, floating.home_location, floating.ip_address)
 
 
 def _user_data(node: str, keyring: Keyring) -> str:

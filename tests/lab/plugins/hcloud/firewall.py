@@ -4,8 +4,7 @@ import time
 from typing import ClassVar
 
 from hcloud import APIException
-from hcloud.firewalls import Firewall as FirewallRef
-from hcloud.firewalls import FirewallResource, FirewallResourceLabelSelector, FirewallRule
+from hcloud.firewalls import Firewall as FirewallRef, FirewallResource, FirewallResourceLabelSelector, FirewallRule
 from hcloud.servers import Server
 
 from .client import ProviderError, find, wait

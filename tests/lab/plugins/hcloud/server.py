@@ -8,8 +8,7 @@ from typing import ClassVar
 from hcloud.firewalls import Firewall, FirewallResource
 from hcloud.locations import Location
 from hcloud.server_types import ServerType
-from hcloud.servers import Server as ServerRef
-from hcloud.servers import ServerCreatePublicNetwork
+from hcloud.servers import Server as ServerRef, ServerCreatePublicNetwork
 
 from .client import ProviderError, by_id_or_name, wait
 from .resource import Resource

@@ -1,14 +1,19 @@
-"""How the offline commands say no."""
+"""The options that commands share, and how they say no."""
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
 from k3mesh.spec import Problem, Refusal
 
 REFUSED = 2
+Stack = Annotated[str | None, typer.Option("--stack", "-s", help="The Pulumi stack. By default the selected one.")]
+Component = Annotated[str | None, typer.Option("--cluster", help="The cluster's name, if the stack has several.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
 
 def problems_as_json(problems: Iterable[Problem]) -> list[dict[str, str]]:
