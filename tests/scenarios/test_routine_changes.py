@@ -21,6 +21,9 @@ STACK = cluster_of(
     server=hosts("server", ("server-1", 21), ("server-2", 22), ("server-3", 23)),
     agent=hosts("agent", ("agent-1", 31), ("agent-2", 32)),
 )
+STACK["endpoint"]["extraSans"] = ["100.64.0.7", "k8s.example.com"]
+DISKS = {"server-1": "server", "server-3": "server/db"}
+MOUNT = "mkdir -p /srv/disk/lost+found {0}; echo '/srv/disk {0} none bind' >> /etc/fstab; mount {0}"
 LOG_IN = """import sys
 from k3mesh.node.host import facts
 from k3mesh.remote.fleet import Fleet
@@ -42,8 +45,12 @@ def traefik_pods(site):
 
 def test_the_cluster_is_built(site):
     site.lab.use_stack(STACK)
+    for host, folder in DISKS.items():
+        site.lab.sh(host, MOUNT.format(f"/var/lib/rancher/k3s/{folder}"))
     site.up()
     assert site.ready_nodes() == set(NODES)
+    for name in STACK["endpoint"]["extraSans"]:
+        assert site.kubectl(f"--tls-server-name={name}", "get", "--raw", "/readyz") == "ok"
 
 
 def test_an_rsa_key_can_be_pinned_by_its_fingerprint(site):

@@ -168,3 +168,21 @@ def test_without_a_recorded_origin_it_asks_for_one(tmp_path, tmp_path_factory, m
     assert [problem["path"] for problem in init(HETZNER)[1]["problems"]] == ["--source"]
     assert init(f"{HETZNER} --source git+https://example.com/k3mesh.git")[0] == 0
     assert (tmp_path / "requirements.txt").read_text() == "k3mesh @ git+https://example.com/k3mesh.git\n"
+
+
+@pytest.mark.parametrize(("flags", "pool"), [(HETZNER, "web"), (HYBRID, "server"), (ONPREM, "server")])
+def test_it_says_where_the_ingress_runs(tmp_path, flags, pool):
+    init(flags)
+    assert planned(tmp_path).spec.ingress.pools == (pool,)
+
+
+def test_a_project_gets_a_second_stack_and_nothing_else(tmp_path):
+    init(HETZNER)
+    (tmp_path / "requirements.txt").unlink()
+    status, said = init(f"{ONPREM} --name staging")
+    assert (status, said["files"]) == (0, ["stacks/Pulumi.staging.yaml"])
+    assert "pulumi stack init staging" in said["next"]
+    assert planned(tmp_path).hetzner
+    assert not planned(tmp_path, "staging").hetzner
+    assert [one["path"] for one in init(f"{ONPREM} --name staging")[1]["problems"]] == ["--name"]
+    assert [one["path"] for one in init(f"{ONPREM} --name third --source .")[1]["problems"]] == ["--source"]

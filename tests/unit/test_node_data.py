@@ -1,12 +1,13 @@
 """What the node program does to snapshots, etcd's data and mounts, with a k3s that is a shell script."""
 
+import errno
 import os
 import subprocess
 
 import pytest
 
 from k3mesh.node import cleanup, serve, system
-from k3mesh.node.host import disks, lease
+from k3mesh.node.host import disks, facts, lease
 from k3mesh.node.k3s import control, etcd_log, release, reset, snapshots
 from k3mesh.node.system import HostError
 
@@ -118,7 +119,7 @@ def test_the_last_commit_is_read_from_a_log_with_a_torn_end(data):
     assert etcd_log.committed() == 300
 
 
-@pytest.mark.parametrize("mount", ["db/snapshots", "db/snapshots/a share", "manifests"])
+@pytest.mark.parametrize("mount", ["db", "db/snapshots", "db/snapshots/a share", "manifests"])
 def test_cleanup_deletes_nothing_across_a_mount(data, mount):
     system.write(data / "server" / mount / "theirs", "kept")
     escaped = str((data / "server" / mount).resolve()).replace(" ", "\\040")
@@ -131,6 +132,48 @@ def test_cleanup_deletes_nothing_across_a_mount(data, mount):
     assert len(list(data.resolve().rglob("nightly-1"))) == 1
     assert not (data / "server/tls").exists()
     assert {"token", "agent-token"} <= set(os.listdir(data / "kept"))
+
+
+@pytest.fixture
+def on_another_disk(data, monkeypatch):
+    """`server` is a mount, out of which nothing can be renamed."""
+
+    def rename(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr(os, "rename", rename)
+    cleanup._MOUNTS.write_text(f"/dev/sdb {(data / 'server').resolve()} ext4 rw 0 0\n")
+
+
+def test_snapshots_on_a_disk_of_their_own_are_kept(data, on_another_disk):
+    cleanup._remove_k3s(data / "kept")
+    assert (data / "kept/snapshots/nightly-1").read_text() == "old"
+    assert not (data / "server/db").exists()
+
+
+def test_a_share_inside_that_disk_is_not_moved_off_it(data, on_another_disk):
+    system.write(share := data.resolve() / "server/db/snapshots/share/theirs", "kept")
+    cleanup._MOUNTS.write_text(f"{cleanup._MOUNTS.read_text()}nas:/share {share.parent} nfs rw 0 0\n")
+    with pytest.raises(OSError, match="cross-device"):
+        cleanup._remove_k3s(data / "kept")
+    assert share.exists()
+
+
+def test_a_refused_reset_puts_the_data_back_on_its_disk(data, on_another_disk):
+    k3s_does(data, MOVES_THE_DATA)
+    assert not reset.perform("attempt", None, "v1")["done"]
+    assert (data / "server/db/etcd/data").read_text() == "old"
+
+
+def test_an_empty_disk_is_no_other_cluster(tmp_path):
+    for folder in ("server/lost+found", "server/db/lost+found/#12"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "server/lost+found/#11").touch()
+    assert not facts.holds_a_file(str(tmp_path / "server"))
+    (tmp_path / "server/db/state.db").touch()
+    assert facts.holds_a_file(str(tmp_path / "server"))
+    assert facts.holds_a_file(str(tmp_path / "server/db/state.db"))
+    assert not facts.holds_a_file(str(tmp_path / "agent"))
 
 
 def test_a_held_lock_is_named_before_the_operator_gives_the_host_up(data):

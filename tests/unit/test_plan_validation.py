@@ -111,7 +111,7 @@ FINE = [
     (HETZNER, {"ingress.allowCidrs": "2001:db8::/32", "endpoint.ipv6": True}),
     (SEGMENT, {"adminCidrs": "10.0.0.0/8", "ingress.allowCidrs": "192.168.0.0/16"}),
     (HETZNER, {"pools.server.count": 2, "pools.b": vms("server", 1, "nbg1"), "pools.web.location": "sin"}),
-    (HETZNER, HOME | {"pools.home.nat": True, "pools.home.site": "home"}),
+    (HETZNER, HOME | {"pools.home.nat": True, "pools.home.site": "home", "ingress.pools": "web"}),
     (SEGMENT, HOME | {f"pools.{pool}.site": "campus" for pool in ("lb", "server", "agent", "home")}),
     (SEGMENT, {"network.port": 1024}),
     *(

@@ -51,7 +51,7 @@ BAD_VALUES = [
     (f"{AGENT}.siteAddress", "192.168.1.5", "Name the site"),
     (f"{AGENT}.meshAddress", "10.44.0.1", "from 10.44.0.2 to 10.44.255.254"),
     ("k3s", {"debug": True, "debug ": False}, "duplicate"),
-    ("k3s.tls-san", "k8s.example.com", "endpoint.dnsNames"),
+    ("k3s.tls-san", "k8s.example.com", "endpoint.extraSans"),
     ("k3s.disabel", "traefik", "Did you mean disable?"),
     ("k3s.kubelet-arg", ["--node-ip=192.0.2.100"], "node-ip is owned by the plan"),
     ("k3s.write-kubeconfig-mode", 420, "in quotes"),
@@ -136,7 +136,7 @@ WARNINGS = [
     (HETZNER, {"adminCidrs": "0.0.0.0/0"}, "opens the API to everyone"),
     (HETZNER, {"hetzner.maxPlacementGroups": 0}, "leaves 2 agents without one"),
     (SEGMENT, {"adminCidrs": REMOVED}, "answers only the cluster's own hosts"),
-    (SEGMENT, {"pools.agent.nat": True}, "cut off while it is down: agent-1 <-> agent-2"),
+    (SEGMENT, {"pools.agent.nat": True, "ingress.pools": "server"}, "cut off while it is down: agent-1 <-> agent-2"),
     (SEGMENT, {"offline": "agent-1"}, "Offline, so left as they are: agent-1"),
     (SEGMENT, {"hetzner.deleteProtection": True}, "have no effect"),
 ]

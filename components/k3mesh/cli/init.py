@@ -39,7 +39,7 @@ _HOSTS = escape(f"as {HOST_FORM}. Repeat it, or list several with commas.")
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(help="An empty or new folder.")] = Path(),
+    folder: Annotated[Path, typer.Argument(help="An empty or new folder, or a project to add a stack to.")] = Path(),
     kind: Annotated[str | None, typer.Option(help="hetzner, onprem, or hybrid: Hetzner with your own agents.")] = None,
     name: Annotated[str | None, typer.Option(help=f"Of the cluster and its stack. By default {DEFAULT_NAME}.")] = None,
     admin_cidr: Annotated[list[str] | None, typer.Option(help="Your address or range. Repeat it for more.")] = None,
@@ -57,17 +57,23 @@ def init(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a new Pulumi project. Asks for what the flags leave out; exits 2, with nothing written, on a refusal."""
+    """Write a Pulumi project, or a further stack. Asks for what the flags leave out; exits 2 on a refusal."""
     flags = {"--kind": kind, "--name": name, "--location": location, "--type": vm_type, "--vip": vip, "--user": user}
     flags |= {"--k3s-version": k3s_version, "--release-mirror": release_mirror}
     lists = {"--admin-cidr": admin_cidr, "--balancer": balancer, "--server": server, "--agent": agent}
     given = {flag: value for flag, value in flags.items() if value is not None}
     given |= {flag: " ".join(values) for flag, values in lists.items() if values}
     with reporting_refusals(as_json):
-        project.refuse_unless_empty(folder)
-        requirement, notes = source.requirement(source.installed_from() if origin is None else source.given(origin))
-        plan = plan_settings(settings_from(_completed(given)))
-        files = project.project_files(plan, requirement, schema_text())
+        if project.is_ours(folder):
+            if origin is not None:
+                raise Refusal([Problem("--source", "has no effect in a project that exists. Edit requirements.txt.")])
+            plan, notes = plan_settings(settings_from(_completed(given))), list[str]()
+            files = project.further_stack(folder, plan)
+        else:
+            project.refuse_unless_empty(folder)
+            requirement, notes = source.requirement(source.installed_from() if origin is None else source.given(origin))
+            plan = plan_settings(settings_from(_completed(given)))
+            files = project.project_files(plan, requirement, schema_text())
         written = project.write(folder, files)
     notes += [f"{file} was there already, and is kept. See that it lists .venv." for file in files.keys() - written]
     commands = project.next_commands(folder, plan)

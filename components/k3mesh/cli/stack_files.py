@@ -2,12 +2,15 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from k3mesh.resources.project_files import NAME_ONE, project_file, read, stack_folder
 from k3mesh.spec.problems import Problem, Refusal, abridge, suggest
+from k3mesh.spec.reading import read_spec
+from k3mesh.spec.stack_file import cluster_settings
 
-__all__ = ["find", "project_file", "read", "selected_stack", "stack_of"]
+__all__ = ["find", "namesakes", "project_file", "read", "selected_stack", "stack_of"]
 
 
 def stack_of(stack_file: Path) -> str | None:
@@ -41,3 +44,16 @@ def find(stack: str | None) -> Path:
     if (name := wanted.rpartition("/")[2]) not in files:
         raise Refusal([Problem("STACK_FILE", f"{folder} has none for the stack {name}. {suggest(name, files)}")])
     return files[name]
+
+
+def namesakes(stack_file: Path, name: str) -> list[str]:
+    """The other stack files beside it that give this name to VMs at Hetzner."""
+
+    def is_one(other: Path) -> bool:
+        with suppress(Refusal):
+            spec = read_spec(cluster_settings(read(other))[0]).spec
+            return spec.name == name and any(pool.hosts is None for pool in spec.pools.values())
+        return False
+
+    others = (path for path in sorted(stack_file.parent.glob("Pulumi.*")) if stack_of(path) and path.is_file())
+    return [path.name for path in others if not path.samefile(stack_file) and is_one(path)]

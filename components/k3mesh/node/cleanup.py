@@ -122,10 +122,14 @@ def _keep_data(kept: Path) -> None:
         if token := read(DATA / "server" / name):
             kept.mkdir(mode=0o700, exist_ok=True)
             write(kept / name, token)
-    mounts = _mounts()
-    for path in (path for path in precious if path.is_symlink() or path.resolve() not in mounts):
-        kept.mkdir(mode=0o700, exist_ok=True)
-        path.rename(kept / path.name)
+    mounts, server = _mounts(), (DATA / "server").resolve()
+    for path in precious:
+        place = path.parent.resolve() / path.name
+        # On a mount of its own, or inside one that is left whole, it is safe where it is.
+        if not any(point == place or (point in place.parents and server in point.parents) for point in mounts):
+            kept.mkdir(mode=0o700, exist_ok=True)
+            # A move to another disk copies and deletes, which must not reach into a mount.
+            (os.rename if any(place in point.parents for point in mounts) else shutil.move)(path, kept / path.name)
 
 
 def _remove_k3s(kept: Path) -> None:

@@ -8,6 +8,7 @@ from itertools import chain
 
 from k3mesh.plan.addons import AddonPlan, plan_addons
 from k3mesh.plan.balancers import BalancerPlan, plan_balancers
+from k3mesh.plan.charts.chart import open_nodes
 from k3mesh.plan.charts.rancher import RancherPlan, plan_rancher, rancher_cautions, rancher_problems
 from k3mesh.plan.flags import Flags, merged, read_flags
 from k3mesh.plan.hetzner.machines import HetznerPlan, hetzner_problems, plan_hetzner
@@ -34,7 +35,7 @@ from k3mesh.plan.validation.backups import backup_findings
 from k3mesh.plan.validation.cautions import cautions
 from k3mesh.plan.validation.findings import sort_out
 from k3mesh.plan.validation.layouts import layout_problems, ranges, registry_problems
-from k3mesh.plan.validation.placement import placement_cautions
+from k3mesh.plan.validation.placement import ingress_cautions, placement_cautions
 from k3mesh.plan.validation.raw_flags import flag_findings
 from k3mesh.plan.validation.traefik import traefik_findings
 from k3mesh.spec import ClusterSpec, Problem, Refusal
@@ -77,6 +78,11 @@ class Plan:
     @property
     def endpoint(self) -> Endpoint:
         return self.k3s.endpoint
+
+    def runs(self, node: Node) -> list[str]:
+        """`pods` are those without tolerations."""
+        runs = {"ingress": self.ingress and node.name in self.ingress.nodes, "pods": open_nodes([node])}
+        return [what for what, it_does in runs.items() if it_does]
 
     @cached_property
     def paths(self) -> Paths:
@@ -196,6 +202,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         flag_findings(spec, nodes, cluster_flags, own_flags),
         cluster_allow_lists(spec, nodes),
         placement_cautions(nodes, cluster_flags, spec.network.port),
+        ingress_cautions(nodes, ingress, chosen=bool(wanted and wanted.pools)),
         backup_findings(spec.backups.s3),
         traefik_findings(ingress, spec.version),
     )

@@ -39,7 +39,7 @@ _OWNED_BY_FIX = {
     "k3mesh decides who bootstraps and who joins, and where. Remove it": (
         "server cluster-init cluster-reset cluster-reset-restore-path disable-apiserver-lb"
     ),
-    "Put further names in endpoint.dnsNames": "tls-san",
+    "Put further addresses and names in endpoint.extraSans": "tls-san",
     "Set endpoint.port instead": "https-listen-port supervisor-port apiserver-port lb-server-port",
     "Set network.podCidr instead": "cluster-cidr",
     "Set network.serviceCidr instead": "service-cidr",
@@ -55,9 +55,9 @@ _OWNED_BY_FIX = {
         "datastore-endpoint datastore-cafile datastore-certfile datastore-keyfile kine-tls"
     ),
     "Secrets are always encrypted. Remove it": "secrets-encryption",
-    "k3mesh relies on k3s's standard paths and on root. Remove it": (
-        "config data-dir rootless write-kubeconfig etcd-snapshot-dir log"
-    ),
+    "k3mesh relies on k3s's standard paths and on root. Remove it": "config rootless write-kubeconfig log",
+    "Mount the disk at /var/lib/rancher instead, or link that to it": "data-dir",
+    "Mount the disk at /var/lib/rancher/k3s/server/db/snapshots instead": "etcd-snapshot-dir",
     "Use backups, with the secret config keys s3AccessKey and s3SecretKey": (
         "etcd-snapshot-schedule-cron etcd-snapshot-retention etcd-s3 etcd-s3-bucket etcd-s3-endpoint etcd-s3-region "
         "etcd-s3-folder etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token etcd-s3-config-secret"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count, islice
 from typing import Any
 
 from k3mesh.plan.record import Record
@@ -47,6 +48,17 @@ class Node:
     @property
     def role(self) -> str:
         return self.pool.role
+
+    @property
+    def number(self) -> int:
+        """Of a VM, in its pool."""
+        return int(self.name.rpartition("-")[2])
+
+    @property
+    def location(self) -> str:
+        """Empty for an existing host. It follows from the number, so that no other VM's coming or going moves it."""
+        listed = () if self.host else self.pool.location or ()
+        return listed if isinstance(listed, str) else listed[(self.number - 1) % len(listed)] if listed else ""
 
     @property
     def path(self) -> str:
@@ -94,12 +106,16 @@ def expand(spec: ClusterSpec, provisioned: Provisioned | None) -> list[Node]:
     return sorted(nodes, key=lambda node: node.name)
 
 
+def vm_names(pool_name: str, pool: Pool) -> list[str]:
+    names = (name for number in count(1) if (name := f"{pool_name}-{number}") not in pool.without)
+    return list(islice(names, (pool.count or 0) if pool.hosts is None else 0))
+
+
 def _pool_nodes(pool_name: str, pool: Pool, vms: Mapping[str, Vm]) -> Iterator[Node]:
     for name, host in (pool.hosts or {}).items():
         addresses = host.address if isinstance(host.address, tuple) else (PENDING,)
         identity = host.generation if isinstance(host.generation, str) else PENDING
         yield Node(name, pool_name, pool, host, addresses, identity)
-    for index in range(1, (pool.count or 0) + 1 if pool.hosts is None else 0):
-        name = f"{pool_name}-{index}"
+    for name in vm_names(pool_name, pool):
         vm = vms.get(name)
         yield Node(name, pool_name, pool, None, (vm.ipv4, vm.ipv6) if vm else (PENDING,), vm.id if vm else PENDING)

@@ -49,7 +49,7 @@ def _domains(plan: Plan) -> dict[tuple[Kind, str], list[str]]:
         if site := node.detail("site"):
             domains.setdefault(("site", site), []).append(node.name)
         elif not node.host:
-            domains.setdefault(("location", node.pool.location or ""), []).append(node.name)
+            domains.setdefault(("location", node.location), []).append(node.name)
     return domains
 
 

@@ -33,6 +33,9 @@ def settings_from(answers: Mapping[str, str]) -> dict[str, Any]:
         pools = _at_hetzner(answers)
     if items(answers.get("--agent")):
         pools["agent"] = _own(answers, "agent", "agent")
+    # A pool that is added later then takes no public traffic unasked. Nor do agents far from Hetzner's balancers.
+    front = "web" if "web" in pools else "agent" if "agent" in pools and answers["--kind"] == "onprem" else "server"
+    settings["ingress"] = {"pools": [front]}
     return {"name": DEFAULT_NAME, **settings, "adminCidrs": items(answers["--admin-cidr"]), "pools": pools}
 
 

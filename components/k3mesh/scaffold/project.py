@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -55,16 +56,20 @@ def stack_file_of(plan: Plan) -> str:
     return f"stacks/Pulumi.{plan.spec.name}.yaml"
 
 
-def project_files(plan: Plan, requirement: str, schema: str) -> dict[str, str]:
+def _stack_text(plan: Plan) -> str:
     cluster = plan.spec.model_dump(mode="json", by_alias=True, exclude_unset=True)
     cluster["pools"] = {name: _tidy(pool) for name, pool in cluster.pop("pools").items()}
     stack = {"config": {"k3mesh:cluster": cluster}}
     text = yaml.dump(stack, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=120)
+    # The blank line makes the comment the file's, not the first key's, so it stays on top when Pulumi adds keys.
+    return f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n\n{text}"
+
+
+def project_files(plan: Plan, requirement: str, schema: str) -> dict[str, str]:
     return {
         "Pulumi.yaml": _PROJECT,
         "__main__.py": _PROGRAM,
-        # The blank line makes the comment the file's, not the first key's, so it stays on top when Pulumi adds keys.
-        stack_file_of(plan): f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n\n{text}",
+        stack_file_of(plan): _stack_text(plan),
         SCHEMA_FILE: schema,
         "requirements.txt": requirement,
         ".gitignore": _IGNORED,
@@ -74,6 +79,20 @@ def project_files(plan: Plan, requirement: str, schema: str) -> dict[str, str]:
 def _tidy(pool: dict[str, Any]) -> dict[str, Any]:
     hosts = {name: host | {"address": " ".join(host["address"])} for name, host in pool.pop("hosts", {}).items()}
     return pool | ({"hosts": hosts} if hosts else {})
+
+
+def is_ours(folder: Path) -> bool:
+    """Whether it holds a project whose program would read a stack file of ours."""
+    with suppress(OSError, yaml.YAMLError, AttributeError):
+        settings = yaml.safe_load((folder / "Pulumi.yaml").read_bytes())
+        return bool((settings.get("name"), settings.get("stackConfigDir")) == ("k3mesh", "stacks"))
+    return False
+
+
+def further_stack(folder: Path, plan: Plan) -> dict[str, str]:
+    if (folder / (name := stack_file_of(plan))).exists():
+        raise Refusal([Problem("--name", f"the project has {name} already. Give the new stack another name.")])
+    return {name: _stack_text(plan)}
 
 
 def refuse_unless_empty(folder: Path) -> None:

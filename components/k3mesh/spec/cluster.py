@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from k3mesh.spec.base import Settings
 from k3mesh.spec.ingress import ForwardSpec, IngressSpec, bare_controller, bare_port
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION, K3sVersion
-from k3mesh.spec.network_values import Cidr, DnsName, Ipv4Range, virtual_ip, web_address
+from k3mesh.spec.network_values import Cidr, Ipv4Range, certificate_name, endpoint_name, virtual_ip, web_address
 from k3mesh.spec.pools import MOST_NODES, Pool
 from k3mesh.spec.rancher import RancherSetting
 from k3mesh.spec.registries import Registries
@@ -42,8 +42,11 @@ class EndpointSpec(Settings):
     vip: Annotated[str, virtual_ip] | None = Field(
         None, description="For balancers on existing hosts: a free address on the segment that they share."
     )
-    dns_names: Annotated[tuple[DnsName, ...], words] = Field(
+    dns_names: Annotated[tuple[Annotated[str, endpoint_name], ...], words] = Field(
         (), description="Names to add to the certificate. You create the DNS records."
+    )
+    extra_sans: Annotated[tuple[Annotated[str, certificate_name], ...], words] = Field(
+        (), description="Further addresses or names for the certificate, such as a VPN's or a router's."
     )
     port: Port = Field(6443, description="The API's port on the balancers.")
     virtual_mac: Boolean = Field(

@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import re
+from contextlib import suppress
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -54,6 +55,25 @@ def dns_name(value: object) -> str:
     if len(word) > 253 or not DNS_NAME.fullmatch(word) or word.rpartition(".")[2].isdigit():
         raise ValueError(f"{shown(value)} is not a DNS name. Write one like k8s.example.com, with no scheme or port.")
     return word
+
+
+@reads(dns_name.takes)
+def endpoint_name(value: object) -> str:
+    if literal(_written(value).strip("[]")):
+        raise ValueError(f"{shown(value)} is an address, not a DNS name. Put it in endpoint.extraSans.")
+    return dns_name(value)
+
+
+@reads(STRING)
+def certificate_name(value: object) -> str:
+    word = _written(value)
+    if "%" not in word and (address := literal(word.strip("[]"))):
+        return str(getattr(address, "ipv4_mapped", None) or address)
+    with suppress(ValueError):
+        return dns_name(word)
+    raise ValueError(
+        f"{shown(value)} is neither an IP address nor a DNS name. Write it with no scheme, prefix or port."
+    )
 
 
 def host_address(value: object) -> str:
@@ -141,7 +161,6 @@ def web_address(value: object) -> str:
 Ip = Annotated[str, ip_address]
 Cidr = Annotated[str, cidr]
 Ipv4Range = Annotated[str, ipv4_range]
-DnsName = Annotated[str, dns_name]
 HostAddresses = Annotated[tuple[Annotated[str, BeforeValidator(host_address)], ...], host_addresses]
 HostKey = Annotated[str, BeforeValidator(host_key)]
 SshUser = Annotated[str, matching(_USER, "Give a login name, like ubuntu.", lower=False)]

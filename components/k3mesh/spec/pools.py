@@ -9,7 +9,19 @@ from k3mesh.spec.base import Deferred, MayBeDeferred, Settings, is_deferred
 from k3mesh.spec.json_schema import either, reads
 from k3mesh.spec.kubernetes_values import Labels, Taints
 from k3mesh.spec.network_values import ONE_OR_TWO, HostAddresses, HostKey, Ip, Jump, SshUser
-from k3mesh.spec.values import Boolean, Name, Port, RawFlags, Text, choice, distinct_names, matching, whole_number
+from k3mesh.spec.values import (
+    Boolean,
+    Name,
+    Port,
+    RawFlags,
+    Text,
+    as_words,
+    choice,
+    distinct_names,
+    matching,
+    whole_number,
+    words,
+)
 
 MOST_NODES = 500
 NETWORK_ZONES = {
@@ -75,6 +87,16 @@ def bare_addresses(hosts: object) -> object:
     }
 
 
+_location = choice(*NETWORK_ZONES)
+
+
+@reads(as_words({"type": "array", "items": _location.takes}))
+def _locations(value: object) -> object:
+    if not (listed := tuple(map(_location, words(value)))):
+        raise ValueError("is empty. Name one, like fsn1.")
+    return listed if listed[1:] else listed[0]
+
+
 class Pool(Settings):
     """Machines of one role: Hetzner VMs (`count`, `type`, `location`) or existing `hosts`.
 
@@ -90,8 +112,13 @@ class Pool(Settings):
     type: Annotated[str, matching(r"[a-z]+\d+[a-z0-9-]*", "Give a Hetzner type, like cpx22.")] | None = Field(
         None, description="Hetzner server type, like `cpx22`. Fixed once a VM exists."
     )
-    location: Annotated[str, choice(*NETWORK_ZONES)] | None = Field(
-        None, description="Hetzner location, like `fsn1`. Fixed once a VM exists."
+    location: Annotated[str | tuple[str, ...], _locations] | None = Field(
+        None,
+        description="Hetzner location, like `fsn1`; or a list, which the VMs take in turn. Fixed once a VM exists.",
+    )
+    without: Annotated[tuple[Name, ...], words] = Field(
+        (),
+        description="Names that the pool's VMs skip. This removes a chosen VM; `count` still says how many there are.",
     )
     image: Annotated[str, matching(r"[a-z0-9][a-z0-9.-]*", "Give an image, like debian-12.")] | None = Field(
         None, description="Hetzner image for new VMs: Debian 12+ or Ubuntu 22.04+. `ubuntu-24.04` if left out."

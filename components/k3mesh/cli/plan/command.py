@@ -37,6 +37,11 @@ def plan(
             raise Refusal([Problem("--cluster", "has no effect without --deployed or --stack. Add one.")])
         stack_file = stack_file or stack_files.find(stack)
         report = Report(plan_settings(*cluster_settings(stack_files.read(stack_file))))
+        if report.plan.hetzner and (others := stack_files.namesakes(stack_file, report.plan.spec.name)):
+            report.beside_others.append(
+                f"name: {report.plan.spec.name} is also the name in {', '.join(others)}. In one Hetzner project the "
+                "two would want the same VMs and floating IP. Rename the newer one, or give it a project of its own."
+            )
         settings = _compare(report, stack_file, stack, cluster, as_json) if deployed or stack else {}
     if as_json or not diagram:
         _add_cost(report, settings)

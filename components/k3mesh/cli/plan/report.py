@@ -24,6 +24,12 @@ class Report:
     forecast: "Forecast | None" = None
     cost: "Cost | None" = None
     notes: list[str] = field(default_factory=list)
+    beside_others: list[str] = field(default_factory=list)
+    """Warnings that follow from the project's other stacks."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.plan.warnings, *self.beside_others]
 
 
 def money(amount: Decimal) -> str:
@@ -36,7 +42,7 @@ def summary(report: Report) -> Json:
     found = {
         "joinAddress": plan.endpoint.url,
         "sans": plan.endpoint.sans,
-        "warnings": plan.warnings,
+        "warnings": report.warnings,
         "nodes": _nodes(plan, relayed),
         "ports": _ports(plan),
         "failures": _failures(plan, relayed),
@@ -66,7 +72,8 @@ def _nodes(plan: Plan, relayed: Relayed) -> Json:
             "pool": node.pool_name,
             "addresses": [address for address in node.addresses if address != PENDING],
             "site": node.detail("site"),
-            "location": None if node.host else node.pool.location,
+            "location": node.location or None,
+            "runs": plan.runs(node),
             "offline": plan.mesh.members[node.name].offline,
             "meshAddress": plan.mesh.members[node.name].mesh_address,
             "joinUrls": list(plan.k3s.nodes[node.name].join_urls) if node.name in plan.k3s.nodes else [],

@@ -43,7 +43,7 @@ def show(report: Report) -> None:
         section("What pulumi up would do", _steps(forecast))
     elif forecast and not forecast.problems:
         console.print("\nNo edit calls for pulumi up to create, restart, reload or remove anything.", style="bold")
-    for warning in plan.warnings:
+    for warning in report.warnings:
         console.print(f"\nWarning: {warning}", style="yellow", soft_wrap=True)
     for note in (*(forecast.notes if forecast else ()), *report.notes):
         console.print(f"\nNote: {note}", soft_wrap=True)
@@ -71,14 +71,15 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 
 def _nodes(plan: Plan) -> Rows:
-    yield "Node", "Role", "Address", "Mesh address", "Joins at"
+    yield "Node", "Role", "Runs", "Address", "Mesh address", "Joins at"
     for node in plan.nodes:
         member = plan.mesh.members[node.name]
         where = [address for address in node.addresses if address != PENDING]
-        where += [] if node.host else [f"{node.pool.type} in {node.pool.location}"]
+        where += [] if node.host else [f"{node.pool.type} in {node.location}"]
         where += [", ".join(filter(None, (member.site, "behind NAT" * member.nat, "offline" * member.offline)))]
         urls = plan.k3s.nodes[node.name].join_urls if node.name in plan.k3s.nodes else ()
-        yield node.name, node.role, "\n".join(filter(None, where)), member.mesh_address, "\n".join(urls)
+        runs = ", ".join(plan.runs(node))
+        yield node.name, node.role, runs, "\n".join(filter(None, where)), member.mesh_address, "\n".join(urls)
 
 
 def _dialling(plan: Plan) -> Rows:

@@ -57,12 +57,19 @@ def gather(paths: Sequence[str], modules: Sequence[str], program_folders: Sequen
         "links": links(),
         "routes": [[route["dst"], route.get("dev", "")] for route in _ip("-4", "route") if route["dst"] != "default"],
         "listening": {protocol: _listening(protocol) for protocol in _LISTENING},
-        "existing_paths": [path for path in paths if os.path.lexists(path)],
+        "existing_paths": [path for path in paths if holds_a_file(path)],
         "marker": binding_marker(),
         "machine_id": (read("/etc/machine-id") or "").strip(),
         "boot_id": boot_id(),
         "firewall": owner_firewall.read_rules(),
     }
+
+
+def holds_a_file(path: str) -> bool:
+    """Empty folders are nobody's: a new disk may be mounted there."""
+    if not os.path.isdir(path):
+        return os.path.lexists(path)
+    return any(holds_a_file(entry.path) for entry in os.scandir(path) if entry.name != "lost+found")
 
 
 def binding_marker() -> dict[str, Any] | None:

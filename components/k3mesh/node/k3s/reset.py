@@ -66,7 +66,7 @@ def _undo(said: str) -> None:
     if copy is None or copy.exists():
         shutil.rmtree(_ETCD, ignore_errors=True)
     if copy and copy.exists():
-        copy.rename(_ETCD)
+        shutil.move(copy, _ETCD)
         copy.parent.rmdir()
     write(JOIN_CONFIG, state["joining"])
     store("reset", state="undone", copy=None, joining=None, said=said)

@@ -67,8 +67,8 @@ def catalogue_problems(
 ) -> Iterator[Problem]:
     """Only of VMs that are not among the `existing` names: the others run on, whatever is still sold."""
     started = {vm.pool for vm in plan.vms.values() if vm.name in existing}
-    first_new = {vm.pool: vm for vm in reversed(plan.vms.values()) if vm.name not in existing}
-    for pool, vm in sorted(first_new.items()):
+    first_new = {(vm.pool, vm.location): vm for vm in reversed(plan.vms.values()) if vm.name not in existing}
+    for (pool, _), vm in sorted(first_new.items()):
         server_type = next((one for one in catalogue.server_types if one.name == vm.type), None)
         obstacle = server_type.obstacle(vm.location, now) if server_type else "It sells no type of that name"
         if obstacle:

@@ -1,5 +1,6 @@
 """What exists at Hetzner, kept within its limits."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -93,7 +94,7 @@ def plan_hetzner(
             pool=node.pool_name,
             role=node.role,
             type=node.pool.type or "",
-            location=node.pool.location or "",
+            location=node.location,
             image=node.pool.image or DEFAULT_IMAGE,
             placement_group=groups.get(node.name),
         )
@@ -115,7 +116,7 @@ def plan_hetzner(
 
 def _placement_groups(nodes: list[Node], most: int) -> dict[str, str]:
     """A VM's group follows from its pool and number, because a running VM cannot change groups."""
-    chunk = {node.name: (int(node.name.rpartition("-")[2]) - 1) // GROUP_SIZE + 1 for node in nodes}
+    chunk = {node.name: (node.number - 1) // GROUP_SIZE + 1 for node in nodes}
     wanted = sorted({(node.role == "agent", chunk[node.name], node.pool_name) for node in nodes})
     granted = {(pool, number) for rank, (agent, number, pool) in enumerate(wanted) if rank < most or not agent}
     return {
@@ -144,11 +145,14 @@ def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
         system, _, version = image.partition("-")
         if is_unsupported(system, version):
             yield Problem(f"pools.{pool}.image", f"{image} is not supported. Use {SUPPORTED}, like debian-13.")
-    located = {node.pool_name: node.pool.location for node in ours if node.role == "balancer" and node.pool.location}
-    zones = {pool: NETWORK_ZONES[location] for pool, location in located.items()}
-    if len(set(zones.values())) > 1:
-        places = abridge(f"{pool} in {located[pool]} ({zone})" for pool, zone in zones.items())
+    located = sorted({(node.pool_name, node.location) for node in ours if node.role == "balancer" and node.location})
+    if len({NETWORK_ZONES[location] for _, location in located}) > 1:
+        places = abridge(f"{pool} in {location} ({NETWORK_ZONES[location]})" for pool, location in located)
         yield Problem(
-            f"pools.{max(zones)}.location",
+            f"pools.{located[-1][0]}.location",
             f"a floating IP stays in one network zone, but the balancers span several: {places}. Pick one zone.",
         )
+    for name, settings in {node.pool_name: node.pool for node in ours}.items():
+        for skipped in (one for one in settings.without if not re.fullmatch(rf"{re.escape(name)}-[1-9][0-9]*", one)):
+            text = f"{skipped} is not a name of this pool's VMs. Write it like {name}-2."
+            yield Problem(f"pools.{name}.without", text)

@@ -62,7 +62,7 @@ def plan_volumes(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags) -> Volu
     taints = [node.repelling_taints for node in vms]
     return VolumesPlan(
         cluster=spec.name,
-        location=str(vms[0].pool.location),
+        location=vms[0].location,
         tolerated=tuple(sorted(set().union(*taints))) if all(taints) else (),
         # Of two default classes Kubernetes takes the newer, so claims that got local-path would silently get this one.
         is_default="local-storage" in listed(flags, "disable"),

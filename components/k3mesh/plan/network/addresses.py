@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from ipaddress import IPv4Network
 
-from k3mesh.plan.nodes import Node, setting_paths
+from k3mesh.plan.nodes import Node, setting_paths, vm_names
 from k3mesh.spec import Problem
 from k3mesh.spec.network_values import literal
 
@@ -89,6 +89,6 @@ def _places(network: IPv4Network, node: Node) -> Iterator[tuple[str, list[str]]]
         yield from ((f"meshAddress: {address}", [str(address)]) for address in network.hosts())
         return
     slots = network.num_addresses - _RESERVED
-    names = [f"{node.pool_name}-{index + 1}" for index in range(node.pool.count or 0)]
+    names = vm_names(node.pool_name, node.pool)
     for block in (*range(1, _BLOCKS), 0):
         yield f"meshBlock: {block}", [str(network[_FIRST + _slot(name, block, slots)]) for name in names]

@@ -19,7 +19,7 @@ class Dialling:
 
 
 def place_of(node: Node) -> str | None:
-    return node.detail("site") or (None if node.host else node.pool.location)
+    return node.detail("site") or node.location or None
 
 
 def grouped(nodes: Iterable[Node], key: Callable[[Node], Hashable]) -> list[list[Node]]:

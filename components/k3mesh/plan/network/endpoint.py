@@ -27,6 +27,7 @@ class Endpoint(Record):
     dns_names: tuple[str, ...]
     balancer_addresses: tuple[str, ...]
     """In the mesh, for nodes that cannot use the floating address."""
+    extra_sans: tuple[str, ...] = ()
 
     @property
     def address(self) -> str:
@@ -38,7 +39,7 @@ class Endpoint(Record):
 
     @property
     def sans(self) -> list[str]:
-        return list(dict.fromkeys((*self.addresses, *self.dns_names, *self.balancer_addresses)))
+        return list(dict.fromkeys((*self.addresses, *self.dns_names, *self.balancer_addresses, *self.extra_sans)))
 
     def url_at(self, address: str) -> str:
         return f"https://{host_port(address, self.port)}"
@@ -59,6 +60,7 @@ def plan_endpoint(
         port=spec.endpoint.port,
         dns_names=tuple(sorted(set(spec.endpoint.dns_names))),
         balancer_addresses=tuple(sorted(mesh_addresses[node.name] for node in balancers)),
+        extra_sans=tuple(sorted(set(spec.endpoint.extra_sans))),
     )
 
 

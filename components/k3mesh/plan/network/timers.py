@@ -19,7 +19,7 @@ def connect_ms(nodes: Iterable[Node], backends: Iterable[str], vip: str | None) 
 
 def _places(node: Node, vip: str | None) -> set[tuple[str, str]]:
     """Two hosts are near each other if they share one."""
-    places = {("site", node.detail("site")), ("zone", NETWORK_ZONES.get(node.pool.location or ""))}
+    places = {("site", node.detail("site")), ("zone", NETWORK_ZONES.get(node.location))}
     if vip and (node.role == "balancer" or any(ip in ip_interface(vip).network for ip in node.ips)):
         places.add(("segment", vip))
     return {(kind, name) for kind, name in places if name}

@@ -59,7 +59,7 @@ def _pool_problems(path: str, pool: Pool) -> Iterator[Problem]:
 
     if pool.hosts is not None:
         text = "is for Hetzner VMs, but this pool lists hosts. Remove it, or make two pools."
-        yield from each(_given(pool, *_HETZNER_KEYS, "image", "mesh_block"), text)
+        yield from each(_given(pool, *_HETZNER_KEYS, "image", "mesh_block", "without"), text)
     elif _given(pool, *_HETZNER_KEYS):
         for key, example in _HETZNER_KEYS.items():
             if getattr(pool, key) is None:

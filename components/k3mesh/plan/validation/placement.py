@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from k3mesh.plan.flags import Flags, listed
+from k3mesh.plan.ingress import IngressPlan
 from k3mesh.plan.network.endpoint import is_private
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.validation.findings import Caution
@@ -21,7 +22,7 @@ def placement_cautions(nodes: Sequence[Node], flags: Flags, port: int) -> Iterat
 
 def _distance(nodes: Sequence[Node]) -> Iterator[Caution]:
     servers = [node for node in nodes if node.role == "server"]
-    locations = sorted({node.pool.location for node in servers if not node.host and node.pool.location})
+    locations = sorted({node.location for node in servers if node.location})
     sites = sorted({site for node in servers if (site := node.detail("site"))})
     if len({NETWORK_ZONES[location] for location in locations}) > 1:
         apart = f"in different network zones, too far apart for etcd: {abridge(locations)}"
@@ -75,3 +76,24 @@ def mesh_port_cautions(port: int) -> Iterator[Caution]:
     if port < 1024:
         text = f"{port} is under 1024. Under the AppArmor profile of Ubuntu 25.04 and newer, the mesh then works only"
         yield Caution("network.port", f"{text} until a host's next boot. Pick a higher one, like 51820.")
+
+
+def ingress_cautions(nodes: Sequence[Node], ingress: IngressPlan | None, *, chosen: bool) -> Iterator[Caution]:
+    """Left out, `ingress.pools` means every agent, and Traefik tolerates every taint."""
+    near = {node.detail("site") for node in nodes if node.role == "balancer"} - {None}
+
+    def unfit(node: Node) -> str:
+        # A server's taint is customary, and it serves only if there is no agent.
+        tainted = node.role == "agent" and bool(node.repelling_taints)
+        return " and ".join(
+            ["tainted"] * tainted + ["behind NAT"] * bool(node.detail("nat") and node.detail("site") not in near)
+        )
+
+    serving = set(ingress.nodes if ingress and not chosen else ())
+    if odd := [node for node in nodes if node.name in serving and unfit(node)]:
+        pools = {node.pool_name: node.role for node in nodes if node.role != "balancer"}
+        others = [name for name in pools if name not in {node.pool_name for node in odd}]
+        fitting = [name for name in others if pools[name] == "agent"] or others or list(pools)
+        named = abridge(f"{node.name} ({unfit(node)})" for node in odd)
+        text = f"is left out, so ports 80 and 443 are also served by {named}. Name the pools that should serve them,"
+        yield Caution("ingress.pools", f"{text} like ingress: {{pools: [{', '.join(fitting)}]}}")

@@ -48,9 +48,9 @@ def advice(error: str, vm: PlannedVm | None) -> str | None:
     if "uniqueness_error" in error:
         what = f"a VM named {vm.name}" if vm else "one of this name"
         return (
-            f"The project already has {what} that is not in this stack's state. If an interrupted run created it, "
-            "it has joined nothing: delete it in Hetzner's console, and run pulumi up. "
-            "If it is another cluster's, change this cluster's name. "
+            f"The project already has {what} that is not in this stack's state. If another stack has this cluster's "
+            "name, it is that one's, so keep it: change name here. Only if an interrupted run of this stack created "
+            "it, and no other stack has the name, delete it in Hetzner's console and run pulumi up. "
             "If you gave --replace, it is your node, so keep it: remove the node in one up, and add it in the next."
         )
     if "not_found" in error:
@@ -65,8 +65,8 @@ def _over_the_limit(vm: PlannedVm | None) -> str:
     return (
         f"The Hetzner account has reached its limit of VMs, cores or primary IPs, so {vm.name} was not created. "
         f"A new account gets about five VMs, over all its projects. {ask}, or lower pools.{vm.pool}.count"
-        f"{', even to 0: servers run pods too' if vm.role == 'agent' else ''}. Then run pulumi up: it resumes. "
-        "Meanwhile the VMs that exist are billed; pulumi destroy removes them."
+        f"{', even to 0 once ingress.pools names the servers' if vm.role == 'agent' else ''}. "
+        "Then run pulumi up: it resumes. Meanwhile the VMs that exist are billed; pulumi destroy removes them."
     )
 
 
