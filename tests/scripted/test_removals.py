@@ -3,6 +3,8 @@
 import pytest
 
 from k3mesh.kube.drain import CORDONED
+from k3mesh.phases.jobs import AccessJob
+from k3mesh.phases.procedure import PHASES
 from k3mesh.remote.report import Failure
 from tests.scripted.host import Host
 from tests.scripted.kubernetes import ETCD, FINALIZER
@@ -164,3 +166,14 @@ def test_a_server_whose_member_never_started_is_removed(built, left_by_an_older_
     world.up(job_of(SEGMENT))
 
     assert "server-4" not in {*world.cluster.learners, *world.cluster.nodes}
+
+
+def test_a_destroy_names_a_vanished_vm_and_not_one_that_was_retired(built, capsys):
+    world, before, job = built(HETZNER), job_of(HETZNER), job_of(ONE_SERVER_LESS)
+    world.up(job)
+    world.lasts = False
+    for name in ("server-3", "web-1"):
+        switch_off(world, name)
+    # Preflight last ran while server-3 was still on the roster.
+    PHASES["cleanup"].run(AccessJob(access=job.access.model_copy(update={"contacts": before.access.contacts})))
+    assert capsys.readouterr().err.splitlines()[-1].startswith("web-1: no answer.")

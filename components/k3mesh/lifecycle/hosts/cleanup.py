@@ -13,11 +13,12 @@ _SECONDS = 75
 
 
 def run(fleet: Fleet, job: AccessJob) -> None:
-    read_roster(fleet, best_effort=True)
+    # Not the contacts, among which may be a VM that has since been retired.
+    members = dict.fromkeys((*job.access.logins, *read_roster(fleet, best_effort=True).entries))
     for note in clean(fleet, list(fleet.logins)):
         progress("cleanup", note)
     # A destroy runs no program, so this is the only chance to explain the error that may follow.
-    vms = [name for name, login in fleet.logins.items() if login.provisioned]
+    vms = [name for name in members if fleet.logins[name].provisioned]
     if silent := [name for name, answers in fleet.each(vms, fleet.answers).items() if not answers]:
         progress(abridge(silent), "no answer. If a VM was deleted outside Pulumi, add --refresh to pulumi destroy.")
 
