@@ -67,13 +67,15 @@ def test_up_resumes_to_a_working_cluster_with_nothing_orphaned(site, hetzner):
     assert site.get("node", "nuc-1")["metadata"]["labels"]["tier"] == "edge"
 
 
-def test_pods_on_every_pair_of_nodes_exchange_ten_megabytes(site):
+@pytest.mark.parametrize("megabytes", [1, pytest.param(10, marks=pytest.mark.full)])
+def test_pods_on_every_pair_of_nodes_exchange_data(site, megabytes):
     site.run_web_pods(*NODES)
-    addresses = site.pod_addresses()
+    addresses, size = site.pod_addresses(), megabytes * 2**20
     for index, node in enumerate(NODES[:-1]):
-        fetches = (f"timeout 60 wget -qO- http://{addresses[peer]}:8080/blob | wc -c" for peer in NODES[index + 1 :])
+        urls = (f"http://{addresses[peer]}:8080/blob" for peer in NODES[index + 1 :])
+        fetches = (f"timeout 60 wget -qO- {url} | head -c {size} | wc -c" for url in urls)
         sizes = site.lab.run("kubectl", "exec", f"web-{node}", "--", "sh", "-c", "; ".join(fetches)).stdout.split()
-        assert sizes == ["10485760"] * len(NODES[index + 1 :]), node
+        assert sizes == [str(size)] * len(NODES[index + 1 :]), node
 
 
 def test_a_worker_is_never_handed_an_address_in_a_family_that_it_cannot_route(site):

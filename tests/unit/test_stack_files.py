@@ -83,7 +83,9 @@ def run_plan(tmp_path, text, *options):
 def test_every_example_plans_a_highly_available_cluster(stack):
     plan = plan_file(stack.read_bytes())
     assert (len(plan.k3s.named("server")), len(plan.balancers.balancers)) == (3, 2)
-    assert [warning for warning in plan.warnings if "relay" not in warning] == []
+    # Its office serves the ingress too, as it did when it was released.
+    expected = ["ingress.pools"] if stack.name == "Pulumi.hybrid.yaml" else []
+    assert [warning.partition(":")[0] for warning in plan.warnings if "relay" not in warning] == expected
 
 
 def test_the_hetzner_example_is_short():
