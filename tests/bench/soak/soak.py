@@ -15,6 +15,8 @@ ROLES = {"lb": "balancer", "server": "server", "agent": "agent"}
 SHORT_SHUTDOWN = """mkdir -p /run/systemd/system.conf.d
 printf '[Manager]\\nDefaultTimeoutStopSec=3s\\n' > /run/systemd/system.conf.d/soak.conf
 systemctl daemon-reload"""
+# Up to twelve hosts share the machine, and one that answers late would be taken for frozen.
+DOCTOR = ("k3mesh", "doctor", "--json", "--timeout=15")
 IDENTITY = "k3s kubectl --request-timeout=3s get namespace kube-system -o jsonpath={.metadata.uid}"
 
 
@@ -107,7 +109,7 @@ class Soak:
         found = []
 
         def clean():
-            found[:] = json.loads(self.lab.run("k3mesh", "doctor", "--json", check=False).stdout)["findings"]
+            found[:] = json.loads(self.lab.run(*DOCTOR, check=False).stdout)["findings"]
             return not found
 
         with suppress(Timeout):
