@@ -58,15 +58,22 @@ class Ssh:
         return [*(word for flag, value in flags.items() if value for word in (flag, str(value))), "--", login.address]
 
     def attempts(self, *, only_our_keys: bool = False) -> list[list[str]]:
-        """First with the stack's keys alone, since a full agent would use up the server's tries; then with theirs."""
+        """The stack's keys go first, since a full agent would use up the server's tries.
+
+        The operator's follow in the same connection: from 9.8 on, sshd shuts a client out after three that fail.
+        The last try is with their config alone, which may name another agent.
+        """
         checking = "yes" if self._login.host_key else "accept-new"
         options = (*_FOR_TARGET, f'UserKnownHostsFile="{self._known_hosts}"', f"StrictHostKeyChecking={checking}")
         plain = ["ssh", *(f"-o{option}" for option in (*_by_fingerprint(self._login.host_key), *options))]
-        identities = (f"-i{file}" for file in self._key_files)
-        ours = [*plain, "-oIdentitiesOnly=yes", f'-oIdentityAgent="{self._agent.socket}"', *identities]
-        commands = [ours] if self._key_files else []
-        if not commands or not (only_our_keys or self._login.provisioned):
-            commands.append(plain)
+        ours = [*plain, *(f"-i{file}" for file in self._key_files)]
+        if not self._key_files:
+            commands = [plain]
+        elif only_our_keys or self._login.provisioned:
+            commands = [[*ours, "-oIdentitiesOnly=yes", f'-oIdentityAgent="{self._agent.socket}"']]
+        else:
+            defaults = (f"-oIdentityFile={file}" for file in _DEFAULT_KEYS)
+            commands = [[*ours, *defaults, f'-oIdentityAgent="{self._agent.joint_socket}"'], plain]
         return [[*command, *self._destination()] for command in commands]
 
     def seen_host_key(self) -> str:
