@@ -22,7 +22,7 @@ from tests.unit.test_kubeconfig import OURS
 PIN = "ssh-ed25519 AAAApinned"
 # It refuses the stack's key where a file says so, and otherwise shows its arguments and the pin that it was given.
 SSH = """#!/bin/sh
-case "$*" in *IdentitiesOnly*) [ -e "$0.refuses" ] && { echo Permission denied >&2; exit 255; };; esac
+case "$*" in *IdentityAgent*) [ -e "$0.refuses" ] && { echo Permission denied >&2; exit 255; };; esac
 printf '%s\\n' "$@"
 for word; do case $word in -oUserKnownHostsFile=*) eval "/bin/cat ${word#*=}";; esac; done
 exit 7
@@ -114,14 +114,15 @@ def test_ssh_uses_the_pin_and_the_login_even_of_an_offline_host_and_an_unfounded
     deploy(cluster_in_state(written, ("secrets", "preflight", "record") if "--cluster" in words else ("preflight",)))
     *argv, pin = json.loads(k3mesh("ssh", "--json", *words, status=7).stdout)["stdout"].splitlines()
     assert argv[-9:] == ["-l", "ops", "-p", "2222", "-J", "192.0.2.9", "--", "192.0.2.31", line]
-    assert {"-oStrictHostKeyChecking=yes", "-oIdentitiesOnly=yes"} <= set(argv)
+    assert {"-oStrictHostKeyChecking=yes", "-oIdentityFile=~/.ssh/id_ed25519"} <= set(argv)
+    assert "-oIdentitiesOnly=yes" not in argv, "a connection that fails counts towards sshd's PerSourcePenalties"
     assert pin.endswith(PIN)
 
 
 def test_ssh_falls_back_on_the_operators_keys_and_suggests_a_name(deploy, tmp_path):
     deploy(cluster_in_state())
     (tmp_path / "ssh.refuses").touch()
-    assert "IdentitiesOnly" not in json.loads(k3mesh("ssh", "lb-1", "--json", "id", status=7).stdout)["stdout"]
+    assert "IdentityAgent" not in json.loads(k3mesh("ssh", "lb-1", "--json", "id", status=7).stdout)["stdout"]
     assert json.loads(k3mesh("ssh", "lb-1", "--json", status=0).stdout)["hostKey"] == PIN
     assert "Did you mean server-2?" in k3mesh("ssh", "server2", status=255).stderr
 
