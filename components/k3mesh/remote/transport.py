@@ -29,15 +29,20 @@ class Transport:
         self._keyring, self._agent, self._timeout, self._read_only = keyring, KeyAgent(), timeout, read_only
         self._ssh: dict[tuple[str, Login], Ssh] = {}
         self._jumps = threading.Semaphore(_THROUGH_JUMP_AT_ONCE)
+        # Threads that an error left behind must not write into the agent's folder while it is being removed.
+        self._writing = threading.Lock()
 
-    def ssh(self, name: str, login: Login) -> Ssh:
-        if (name, login) not in self._ssh:
-            keys = self._keyring.keys_for(login)
-            self._ssh[name, login] = Ssh(self._agent, f"{name}_{digest(login)}", login, keys, self._read_only)
-        return self._ssh[name, login]
+    def ssh(self, name: str, login: Login, only_key: str | None = None) -> Ssh:
+        with self._writing:
+            if only_key:
+                return Ssh(self._agent, f"{name}_proof", login, [only_key])
+            if (name, login) not in self._ssh:
+                keys = self._keyring.keys_for(login)
+                self._ssh[name, login] = Ssh(self._agent, f"{name}_{digest(login)}", login, keys, self._read_only)
+            return self._ssh[name, login]
 
     def open(self, name: str, login: Login, only_key: str | None = None) -> Session:
-        ssh = Ssh(self._agent, f"{name}_proof", login, [only_key]) if only_key else self.ssh(name, login)
+        ssh = self.ssh(name, login, only_key)
         attempts, pauses = ssh.attempts(only_our_keys=bool(only_key)), [0] if self._timeout else [1, 1]
         while True:
             try:
@@ -57,4 +62,5 @@ class Transport:
         return Session(ssh, _LOGIN_SECONDS)
 
     def close(self) -> None:
-        self._agent.close()
+        with self._writing:
+            self._agent.close()
