@@ -92,7 +92,8 @@ def test_ssh_passes_on_words_input_status_and_a_terminal_and_leaves_no_key(site)
     assert json.loads(k3mesh(site, "ssh", "--json", "lb-2", "echo a | tr a b").stdout)["stdout"] == "b\n"
     assert "/dev/pts/" in site.lab.run("script", "-qec", "k3mesh ssh lb-1 tty", "/dev/null", input="").stdout
     assert "Did you mean server-1?" in k3mesh(site, "ssh", "sever-1", status=255).stderr
-    assert list((site.lab.folder / "tmp").glob("k3mesh-*")) == []
+    # The last up's receipt for the guards of VMs stays, and holds no secret.
+    assert [path for path in (site.lab.folder / "tmp").glob("k3mesh-*") if "-retired-" not in path.name] == []
 
 
 def test_kubectl_works_with_the_merged_context(site):
