@@ -123,8 +123,8 @@ FAULTS = {
         on("server-1", OLD_SNAPSHOT), on("server-1", f"touch {K3S}/server/db/snapshots/*"), {"snapshot-old": SERVERS}
     ),
     "a full disk": Fault(
-        on("lb-2", "mkdir /var/lib/kubelet && mount -t tmpfs -o size=1m full /var/lib/kubelet"),
-        on("lb-2", "umount /var/lib/kubelet && rmdir /var/lib/kubelet"),
+        on("lb-2", "mkdir -p /var/lib/kubelet && mount -t tmpfs -o size=1m full /var/lib/kubelet"),
+        on("lb-2", "umount /var/lib/kubelet"),
         {"disk-full": ["lb-2"]},
         "Its disk at /var/lib/kubelet is full, with 1 MB left",
     ),
