@@ -84,7 +84,7 @@ def plan_balancers(
     endpoint, balancers = spec.endpoint, mesh_addresses_of("balancer")
     failover: SharedSegment | HetznerFailover
     if endpoint.vip:
-        failover = SharedSegment(**dict(endpoint))
+        failover = SharedSegment(vip=endpoint.vip, interface=endpoint.interface, virtual_mac=endpoint.virtual_mac)
     else:
         failover = HetznerFailover(
             floating_ips=provisioned.floating_ips if provisioned else {},

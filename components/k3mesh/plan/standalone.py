@@ -85,7 +85,7 @@ def plan_standalone(spec: MeshSpec) -> StandalonePlan:
             for name, listener in spec.ports.items()
         ),
         router_id=router_id(spec.endpoint),
-        failover=SharedSegment(**dict(spec.endpoint)),
+        failover=SharedSegment(vip=vip, interface=spec.endpoint.interface, virtual_mac=spec.endpoint.virtual_mac),
         reconcile=spec.reconcile,
     )
     return StandalonePlan(mesh, pair, plan_endpoint(layout, balancers, addresses, None), cautions)

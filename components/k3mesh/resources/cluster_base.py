@@ -14,6 +14,7 @@ from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob, Job, K3sJob
 from k3mesh.phases.outcomes import Generated, Outcome, Retired, Verified
 from k3mesh.plan import Plan, build_plan, plan_settings
 from k3mesh.plan.charts.certificates import Served
+from k3mesh.plan.credentials import HetznerApi
 from k3mesh.plan.ingress import IngressPlan
 from k3mesh.remote.access import Access
 from k3mesh.resources import phase
@@ -75,12 +76,15 @@ class ClusterBase(pulumi.ComponentResource):
         self._keyring = applied(Supplied.keyring, self._supplied, self._begun.outcome)
         self._tokens = applied(Supplied.tokens, self._supplied, self._begun.outcome)
         self._guards = Guards(self, name, self._keyring)
-        self._hetzner_api = self._supplied.apply(Supplied.hetzner)
         self._failover = self._hetzner_api if outline.hetzner and outline.hetzner.floating_ip_types else None
         self._make_components(name)
 
     def _make_components(self, name: str) -> None:
         """Left to the program."""
+
+    @property
+    def _hetzner_api(self) -> Output[HetznerApi]:
+        return self._supplied.apply(Supplied.hetzner)
 
     def machines_args(self) -> HetznerMachinesArgs:
         if not self.outline.hetzner:

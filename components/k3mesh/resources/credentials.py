@@ -94,9 +94,7 @@ class Supplied:
         )
 
     def hetzner(self) -> HetznerApi:
-        return HetznerApi(
-            token=self.values.get("hcloud_token", ""), endpoint=self.values.get("hcloud_endpoint", HETZNER_API)
-        )
+        return HetznerApi(token=self.values["hcloud_token"], endpoint=self.values.get("hcloud_endpoint", HETZNER_API))
 
 
 def _supplies_certificate(plan: Plan) -> bool:

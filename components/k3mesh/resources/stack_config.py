@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pulumi
 from pulumi.runtime import config as runtime_config
-from pydantic.alias_generators import to_snake
 
 from k3mesh.plan import plan_settings
 from k3mesh.resources.credentials import Credentials
@@ -37,7 +36,15 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
     return spec, Credentials(
         hcloud_token=(os.environ.get("HCLOUD_TOKEN") or None) if token is None else token,
         hcloud_endpoint=hcloud.get("endpoint") or os.environ.get("HCLOUD_ENDPOINT") or None,
-        **{to_snake(key).replace("s_3", "s3"): config.get_secret(key) for key in stack_file.SECRET_KEYS},
+        ssh_private_key=config.get_secret("sshPrivateKey"),
+        server_token=config.get_secret("serverToken"),
+        agent_token=config.get_secret("agentToken"),
+        s3_access_key=config.get_secret("s3AccessKey"),
+        s3_secret_key=config.get_secret("s3SecretKey"),
+        registry_passwords=config.get_secret("registryPasswords"),
+        rancher_certificate=config.get_secret("rancherCertificate"),
+        rancher_key=config.get_secret("rancherKey"),
+        rancher_ca=config.get_secret("rancherCa"),
     )
 
 

@@ -1,6 +1,6 @@
 """The live servers, planned and departing: survey them, and take one out of etcd."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from k3mesh.kube.client import Kube
@@ -60,11 +60,15 @@ class ControlPlane:
         """Meanwhile the balancers prefer the other servers. One that does not answer must not stop a repair."""
         online = [one for one, entry in self._roster.with_role("balancer").items() if not entry.member.offline]
         told = online if name in survey.ready and len(survey.ready) > 1 else []
-        self.fleet.attempt(told, lambda one: self.fleet.call_within(15, one, steering.deprioritise, SOCKET, API, name))
+
+        def tell(verb: Callable[[str, str, str], None]) -> None:
+            self.fleet.attempt(told, lambda one: self.fleet.call_within(15, one, verb, SOCKET, API, name))
+
+        tell(steering.deprioritise)
         try:
             yield
         finally:
-            self.fleet.attempt(told, lambda one: self.fleet.call_within(15, one, steering.reinstate, SOCKET, API, name))
+            tell(steering.reinstate)
 
     def remove(self, survey: Survey, name: str) -> None:
         """The caller has checked the quorum. A voter leaves before it stops, or two would become none."""
