@@ -114,10 +114,7 @@ class World:
                 for frontend in job.balancers.frontends
                 for check in (("ready", "thorough") if frontend.thorough_check else ("ready",))
             }
-            facts |= {
-                "balancer": {"backends": backends},
-                "holds": dict.fromkeys(balancer["addresses"], name == self.holder),
-            }
+            facts["balancer"] = {"backends": backends, "holds": not balancer["address"] or name == self.holder}
         if node := asked.get("node"):
             facts |= {
                 "certificates": [LEAF],
@@ -208,8 +205,8 @@ class World:
                 self.hosts[balancer]["balancer"]["backends"][f"{frontend}_ready"] |= dict.fromkeys(nodes, False)
 
     def hold(self, *holders):
-        for name, facts in self.hosts.items():
-            facts["holds"] = dict.fromkeys(facts.get("holds", ()), name in holders)
+        for name in self.hosts.keys() & self.job.balancers.balancers.keys():
+            self.hosts[name]["balancer"]["holds"] = name in holders
 
     def fail_joins(self, *names, kind="unreachable"):
         for name in names or self.hosts:

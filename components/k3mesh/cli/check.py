@@ -21,6 +21,7 @@ from k3mesh.plan import plan_settings
 from k3mesh.remote.access import Keyring
 from k3mesh.remote.keys import public_key
 from k3mesh.remote.report import Failure
+from k3mesh.resources.project_files import project_file, read
 from k3mesh.spec.stack_file import cluster_settings
 
 HOST_PROBLEMS = 1
@@ -38,10 +39,10 @@ def check(
     """
     with reporting_refusals(as_json):
         file = stack_file or stack_files.find(stack)
-        text = stack_files.read(file)
+        text = read(file)
         plan = plan_settings(*cluster_settings(text))
     with explaining(HOST_PROBLEMS, as_json):
-        project = stack_files.project_file(file.parent)
+        project = project_file(file.parent)
         with chdir(project.parent if project else "."):
             stack = stack or stack_files.stack_of(file)
             keyring, memory, notes = _from_the_stack(stack, cluster, plan.spec.name, text)

@@ -13,8 +13,6 @@ from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan.record import NewerFormat
 from k3mesh.remote.report import Failure
 
-_NO_SSH = "There is no ssh on this machine's PATH. Install the OpenSSH client."
-
 
 @contextmanager
 def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
@@ -26,10 +24,9 @@ def explaining(status: int = 1, as_json: bool = False) -> Iterator[None]:
     try:
         yield
     except (Failure, NewerFormat, OSError) as failure:
-        text = _NO_SSH if isinstance(failure, FileNotFoundError) and failure.filename == "ssh" else str(failure)
-        typer.echo(text, err=True)
+        typer.echo(str(failure), err=True)
         if as_json:
-            typer.echo(json.dumps({"error": text}))
+            typer.echo(json.dumps({"error": str(failure)}))
         raise typer.Exit(status) from None
     finally:
         for number in endings:

@@ -10,8 +10,6 @@ from k3mesh.spec.problems import Problem, Refusal, abridge, suggest
 from k3mesh.spec.reading import read_spec
 from k3mesh.spec.stack_file import cluster_settings
 
-__all__ = ["find", "namesakes", "project_file", "read", "selected_stack", "stack_of"]
-
 
 def stack_of(stack_file: Path) -> str | None:
     found = re.fullmatch(r"Pulumi\.(.+)\.ya?ml", stack_file.name)

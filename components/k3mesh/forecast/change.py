@@ -36,18 +36,13 @@ class Step:
 class Change:
     def __init__(self, job: ClusterJob | None, plan: Plan) -> None:
         """Without a job, nothing is bootstrapped yet."""
-        old = job.mesh.members if job else {}
-        same_names = {
-            name for name, now in plan.mesh.members.items() if name in old and old[name].addresses == now.addresses
-        }
-        resolved = job.access.resolved if job else {}
-        mesh = plan.mesh.with_addresses({name: resolved[name] for name in resolved.keys() & same_names})
-        self.plan, self.after = plan, Layout(mesh, plan.balancers, plan.k3s, mesh.members)
+        mesh, self.before = plan.mesh, Layout(plan.mesh, plan.balancers, plan.k3s, {})
         if job:
-            recorded = job.mesh.with_addresses({name: resolved[name] for name in resolved.keys() & old.keys()})
-            self.before = Layout(recorded, job.balancers, job.k3s, recorded.members)
-        else:
-            self.before = Layout(mesh, plan.balancers, plan.k3s, {})
+            was, now, resolved = job.mesh.members, mesh.members, job.access.resolved
+            unchanged = {name for name in was if name in now and now[name].addresses == was[name].addresses}
+            mesh = mesh.with_addresses({name: resolved[name] for name in resolved.keys() & unchanged})
+            self.before = Layout(job.resolved_mesh, job.balancers, job.k3s, job.resolved_mesh.members)
+        self.plan, self.after = plan, Layout(mesh, plan.balancers, plan.k3s, mesh.members)
         self.bootstrapping = job is None
         self.old, self.new = self.before.roster, self.after.roster
 

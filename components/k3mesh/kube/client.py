@@ -5,7 +5,7 @@ from typing import Any
 
 from k3mesh.node.k3s import api
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import Failure, wait_for
+from k3mesh.remote.report import Failure, poll, wait_for
 
 Object = dict[str, Any]
 # Longer than an etcd election.
@@ -23,9 +23,8 @@ class Kube:
         self, method: str, path: str, body: Object | None = None, *, expect: Iterable[int] = ()
     ) -> tuple[int, Any]:
         """Any status but success or one in `expect` is a Failure."""
-        answers: list[tuple[int, Any]] = []
 
-        def unanswered() -> str | None:
+        def ask() -> tuple[int, Any]:
             silence = []
             for server in self.servers:
                 try:
@@ -33,16 +32,15 @@ class Kube:
                 except Failure as failure:
                     status, answer = 0, failure
                 if 0 < status < 500 or status in expect:
-                    answers.append((status, answer))
                     # A new list: one that is being sorted looks empty to other threads.
                     self.servers = sorted(self.servers, key=lambda other: other != server)
-                    return None
+                    return status, answer
                 silence.append(f"{server}: {message(answer)}")
-            return "; ".join(silence) or "there is no server to ask"
+            return 0, "; ".join(silence) or "there is no server to ask"
 
-        if seen := wait_for(unanswered, _PATIENCE_SECONDS):
-            raise Failure(f"No server answered {method} {path} in {_PATIENCE_SECONDS} s ({seen}). Check k3s on them.")
-        status, answer = answers[0]
+        status, answer = poll(ask, lambda answered: answered[0], _PATIENCE_SECONDS)
+        if not status:
+            raise Failure(f"No server answered {method} {path} in {_PATIENCE_SECONDS} s ({answer}). Check k3s on them.")
         if status >= 300 and status not in expect:
             raise Failure(f"Kubernetes refused {method} {path}: {message(answer)}")
         return status, answer

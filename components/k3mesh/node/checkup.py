@@ -132,11 +132,8 @@ def _largest(peers: list[str], mtu: int) -> dict[str, int]:
     return works
 
 
-def _balancer(addresses: list[str], socket_path: str) -> Probes:
-    return {
-        ("balancer",): partial(holder.report, None, socket_path),
-        **{("holds", address): partial(holder.holds, address) for address in addresses},
-    }
+def _balancer(address: str | None, socket_path: str) -> Probes:
+    return {("balancer",): partial(holder.report, address, socket_path)}
 
 
 def _node(version: str, images: bool, urls: list[str], ca_hash: str, servers: list[str], port: int) -> Probes:

@@ -44,6 +44,10 @@ class AccessJob(Job):
 class MeshJob(AccessJob):
     mesh: MeshPlan
 
+    @property
+    def resolved_mesh(self) -> MeshPlan:
+        return self.mesh.with_addresses(self.access.resolved)
+
 
 class BalanceJob(AccessJob):
     balancers: BalancerPlan

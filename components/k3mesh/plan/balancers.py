@@ -15,7 +15,7 @@ from k3mesh.plan.record import Record
 from k3mesh.plan.roster import Roster
 from k3mesh.spec import ClusterSpec, EndpointSpec
 
-API = "api"
+API, INGRESS = "api", ("http", "https")
 
 
 class Frontend(Record):

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import Literal
 
-from k3mesh.plan.balancers import Frontend
+from k3mesh.plan.balancers import API, INGRESS, Frontend
 from k3mesh.plan.build import Plan
 from k3mesh.spec.problems import abridge
 
 Kind = Literal["host", "site", "location"]
 Relayed = dict[str, list[tuple[str, str]]]
-_API, _INGRESS = "api", ("http", "https")
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Loss:
 
 def services(plan: Plan) -> dict[str, Frontend]:
     """What answers at the floating address: `api`, `ingress` and each forward."""
-    return {"ingress" if one.name in _INGRESS else one.name: one for one in plan.balancers.frontends}
+    return {"ingress" if one.name in INGRESS else one.name: one for one in plan.balancers.frontends}
 
 
 def losses(plan: Plan, relayed: Relayed) -> list[Loss]:
@@ -57,7 +56,7 @@ def _outage(plan: Plan, frontend: Frontend, down: Set[str]) -> str | None:
     balancers = [name for name in plan.balancers.balancers if name not in down]
     if not balancers:
         return "no balancer is left"
-    if frontend.name == _API:
+    if frontend.name == API:
         left, servers = sum(name not in down for name in frontend.backends), len(frontend.backends)
         return None if left > servers // 2 else f"{left} of {servers} servers are no quorum"
 

@@ -142,6 +142,9 @@ class Fleet:
             return False
         return True
 
+    def silent(self, names: Iterable[str]) -> list[str]:
+        return [name for name, answers in self.each(names, self.answers).items() if not answers]
+
     def attempt(self, names: Iterable[str], work: Callable[[str], T]) -> tuple[dict[str, T], dict[str, Failure]]:
         """Do `work` for each host, in parallel, and return the results and the failures."""
 

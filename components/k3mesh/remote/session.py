@@ -10,7 +10,6 @@ from enum import Enum
 from typing import IO, Any, cast
 
 from k3mesh.node.serve import REPLY
-from k3mesh.remote.report import Failure
 from k3mesh.render.node_program import node_sources
 
 _NO_PYTHON, _NO_SUDO, _OLD_PYTHON = 97, 98, 99
@@ -84,17 +83,14 @@ class SessionError(Exception):
 class Session:
     def __init__(self, ssh: list[str], login_seconds: float) -> None:
         self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 - closed with the session
-        try:
-            self._process = subprocess.Popen(
-                [ssh[0], "-T", *ssh[1:], _REMOTE_COMMAND],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._stderr,
-                encoding="utf-8",
-                errors="replace",
-            )
-        except FileNotFoundError:
-            raise Failure("There is no ssh on this machine's PATH. Install the OpenSSH client.") from None
+        self._process = subprocess.Popen(
+            [ssh[0], "-T", *ssh[1:], _REMOTE_COMMAND],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._stderr,
+            encoding="utf-8",
+            errors="replace",
+        )
         self._to_host, self._from_host = cast(IO[str], self._process.stdin), cast(IO[str], self._process.stdout)
         self.exchange(node_sources(), login_seconds)
 

@@ -1,5 +1,6 @@
 """The operator's own `ssh`, with their config and agent, but with host keys that k3mesh has pinned."""
 
+import shutil
 import socket
 import subprocess
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from k3mesh.plan.mesh import Login
 from k3mesh.remote.key_agent import KeyAgent
 from k3mesh.remote.keys import is_fingerprint
+from k3mesh.remote.report import Failure
 
 _ALIAS = "k3mesh-host"
 # These go in a file, since only a file reaches the ssh that opens a jump host. The first value given wins.
@@ -33,6 +35,8 @@ class Ssh:
     """Command lines for one host. Its files go in the agent's folder, under `name`."""
 
     def __init__(self, agent: KeyAgent, name: str, login: Login, keys: Sequence[str], read_only: bool = False) -> None:
+        if not shutil.which("ssh"):
+            raise Failure("There is no ssh on this machine's PATH. Install the OpenSSH client.")
         self._folder = agent.folder / f"host_{name}"
         self._folder.mkdir(exist_ok=True)
         self._login, self._agent = login, agent

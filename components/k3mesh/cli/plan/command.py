@@ -16,6 +16,7 @@ from k3mesh.cli import stack_files
 from k3mesh.cli.common import REFUSED, AsJson, Component, reporting_refusals
 from k3mesh.cli.plan.report import Report, summary
 from k3mesh.plan import plan_settings
+from k3mesh.resources.project_files import project_file, read
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.stack_file import cluster_settings
 
@@ -36,7 +37,7 @@ def plan(
         if cluster and not (deployed or stack):
             raise Refusal([Problem("--cluster", "has no effect without --deployed or --stack. Add one.")])
         stack_file = stack_file or stack_files.find(stack)
-        report = Report(plan_settings(*cluster_settings(stack_files.read(stack_file))))
+        report = Report(plan_settings(*cluster_settings(read(stack_file))))
         if report.plan.hetzner and (others := stack_files.namesakes(stack_file, report.plan.spec.name)):
             report.beside_others.append(
                 f"name: {report.plan.spec.name} is also the name in {', '.join(others)}. In one Hetzner project the "
@@ -57,7 +58,7 @@ def _compare(report: Report, file: Path, stack: str | None, cluster: str | None,
     from k3mesh.cli.plan.deployed import against_export, stack_settings
     from k3mesh.cli.stack_state import exported
 
-    project = stack_files.project_file(file.parent) or stack_files.project_file(Path())
+    project = project_file(file.parent) or project_file(Path())
     if not stack:
         if not (stack := stack_files.stack_of(file)):
             raise Refusal([Problem("--deployed", f"cannot tell the stack from the name {file.name}. Use --stack.")])

@@ -47,11 +47,8 @@ class AtHetzner:
         failover = job.balancers.failover if job else None
         recorded = failover.floating_ips if isinstance(failover, HetznerFailover) else {}
         known = {"ipv6" if ":" in address else "ipv4": (id_, address) for id_, address in recorded.items()}
-        new = (
-            {"ipv4": str(_SPARE_V4), "ipv6": str(_SPARE_V6)}
-            if stand_ins
-            else {"ipv4": UNASSIGNED, "ipv6": UNASSIGNED_V6}
-        )
+        ipv4, ipv6 = (str(_SPARE_V4), str(_SPARE_V6)) if stand_ins else (UNASSIGNED, UNASSIGNED_V6)
+        new = {"ipv4": ipv4, "ipv6": ipv6}
         floating = dict(known.get(family, (family, new[family])) for family in wanted.floating_ip_types)
         return Provisioned(vms=vms, floating_ips=floating)
 

@@ -151,10 +151,5 @@ def _steps(forecast: "Forecast") -> Rows:
         if quorum := step.quorum:
             verdict = f"{'holds' if quorum.holds else 'LOST, so the API pauses'}: {quorum.up} of {quorum.members} up"
         what = f"{step.subject} ({step.detail})" if step.detail else step.subject
-        yield (
-            str(number),
-            "bootstrap" if step.action == "found" else step.action,
-            listing(step.nodes, len(step.nodes)),
-            what,
-            verdict,
-        )
+        action = "bootstrap" if step.action == "found" else step.action
+        yield str(number), action, listing(step.nodes, len(step.nodes)), what, verdict

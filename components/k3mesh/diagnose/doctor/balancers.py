@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.finding import RECONCILE, Code, Finding
-from k3mesh.plan.balancers import Frontend
+from k3mesh.plan.balancers import INGRESS, Frontend
 from k3mesh.plan.hetzner.failover import HetznerFailover
 from k3mesh.remote.report import by_common_end
 from k3mesh.render import keepalived
 from k3mesh.spec.problems import abridge
-
-_INGRESS = ("http", "https")
 
 
 def backend_states(case: Case, frontend: Frontend) -> dict[str, dict[str, bool]]:
@@ -22,7 +20,7 @@ def backend_states(case: Case, frontend: Frontend) -> dict[str, dict[str, bool]]
             for name in frontend.backends
         }
         for balancer, facts in case.seen(case.job.balancers.role).items()
-        if facts.balancer and (seen := facts.balancer.backends) is not None
+        if (seen := facts.balancer.backends) is not None
     }
 
 
@@ -31,8 +29,7 @@ def deprioritised(case: Case) -> list[str]:
     slow = set()
     for frontend in case.job.balancers.frontends:
         for balancer, ups in backend_states(case, frontend).items():
-            report = case.facts.hosts[balancer].balancer
-            seen = report.backends if report and report.backends else {}
+            seen = case.facts.hosts[balancer].balancer.backends or {}
             quick = seen.get(f"{frontend.name}_pulse") or seen.get(f"{frontend.name}_prompt", {})
             slow |= {name for name, up in ups.items() if up and not quick.get(name, True) and case.serves(name)}
     return sorted(slow)
@@ -77,7 +74,7 @@ def backends(case: Case) -> Iterator[Finding]:
         dead = sorted({name for name, _ in failing} - alive)
         yield from _missed(frontend, [pair for pair in failing if pair[0] in alive])
         # What the user runs need not run on every node.
-        if frontend.name in _INGRESS and (case.job.k3s.ships("traefik") or not alive):
+        if frontend.name in INGRESS and (case.job.k3s.ships("traefik") or not alive):
             no_ingress |= {name: [*no_ingress.get(name, ()), str(frontend.backend_port)] for name in dead}
         elif dead and not alive:
             cause = f"No node answers on port {frontend.backend_port}, so port {frontend.port} leads nowhere."

@@ -62,8 +62,8 @@ class Case:
 
     @cached_property
     def _desired(self) -> DesiredState:
-        job, mesh = self.job, self.job.mesh.with_addresses(self.job.access.resolved)
-        return DesiredState(self.roster, mesh, job.balancers, job.k3s, job.tokens, job.hetzner)
+        job = self.job
+        return DesiredState(self.roster, job.resolved_mesh, job.balancers, job.k3s, job.tokens, job.hetzner)
 
     def wanted(self, name: str) -> list[Service]:
         """A node's are listed once for each join URL, since any of them is right."""
@@ -73,8 +73,7 @@ class Case:
 
     @cached_property
     def routes(self) -> Paths:
-        mesh = self.job.mesh.with_addresses(self.job.access.resolved)
-        return Paths(mesh.members, mesh.profiles)
+        return Paths(self.job.resolved_mesh.members, self.job.mesh.profiles)
 
     @cached_property
     def survey(self) -> Survey:
@@ -96,7 +95,7 @@ class Case:
     def active_balancers(self) -> list[str]:
         plan = self.job.balancers
         address = plan.failover.election_address(len(self.roster.with_role(plan.role) or plan.balancers))
-        return [name for name, facts in self.seen(plan.role).items() if address is None or facts.holds.get(address)]
+        return [name for name, facts in self.seen(plan.role).items() if not address or facts.balancer.holds]
 
     @property
     def routed_to(self) -> dict[str, str | None]:

@@ -52,8 +52,7 @@ class HostFacts(Record):
     firewall: Literal["loaded", "changed", "missing"] | None = None
     tunnel: Tunnel | None = None
 
-    balancer: Status | None = None
-    holds: dict[str, bool] = {}
+    balancer: Status = Status()
 
     release_is_current: bool = True
     certificates: tuple[str, ...] = ()

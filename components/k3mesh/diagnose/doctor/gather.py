@@ -72,7 +72,7 @@ def questions(job: ClusterJob, name: str) -> checkup.Questions:
     if name in job.balancers.balancers:
         # Whether there is an election at all depends on the roster, which is not known yet.
         address = job.balancers.failover.election_address(candidates=2)
-        asked["balancer"] = {"addresses": [address] if address else [], "socket_path": haproxy.SOCKET}
+        asked["balancer"] = {"address": address, "socket_path": haproxy.SOCKET}
     if node := k3s.nodes.get(name):
         asked["node"] = {
             "version": k3s.version,

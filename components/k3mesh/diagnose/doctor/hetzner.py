@@ -36,18 +36,16 @@ def verdicts(case: Case) -> Iterator[Finding]:
         return
     if len(case.active_balancers) != 1 or not case.serves(active := case.active_balancers[0]):
         return
-    report = case.facts.hosts[active].balancer
-    theirs = report.assignment if report and report.assignment else Assignment()
-    error = theirs.error
+    theirs = case.facts.hosts[active].balancer.assignment or Assignment()
     logs = case.journal(active, keepalived.WATCH_UNIT)
     fix = token if theirs.error_code in ("token_readonly", "unauthorized") else f"See {logs}"
     astray = [f"{failover.floating_ips[ip]} to {to or 'nobody'}" for ip, to in case.routed_to.items() if to != active]
     # An active balancer with no backend leaves the address where it is.
     if astray and case.survey.ready:
         cause = f"{active} is the active balancer, but Hetzner routes {abridge(astray)}."
-        if error:
-            yield Finding(Code.HETZNER_DISAGREES, (active,), f"{cause} Its last try ended in: {error}.", fix)
+        if theirs.error:
+            yield Finding(Code.HETZNER_DISAGREES, (active,), f"{cause} Its last try ended in: {theirs.error}.", fix)
         else:
             yield Finding(Code.HETZNER_DISAGREES, (active,), cause, f"It takes it back within 30 s. If not: {logs}")
-    elif error:
-        yield Finding(Code.HETZNER_API, (active,), f"Its calls to Hetzner's API fail ({error}).", fix)
+    elif theirs.error:
+        yield Finding(Code.HETZNER_API, (active,), f"Its calls to Hetzner's API fail ({theirs.error}).", fix)

@@ -109,7 +109,7 @@ def services(case: Case) -> Iterator[Finding]:
 def _stopped(case: Case, name: str, facts: HostFacts, main: str) -> Iterator[Finding]:
     for unit, seen in (facts.units or {}).items():
         how = _STATES.get(seen.state)
-        if unit == haproxy.UNIT and facts.balancer and facts.balancer.backends is None:
+        if unit == haproxy.UNIT and facts.balancer.backends is None and "balancer" not in facts.gaps:
             how = how or "runs but does not answer"
         if not how or (facts.full_disks and seen.state == "crashing"):
             continue

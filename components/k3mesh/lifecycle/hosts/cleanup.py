@@ -18,8 +18,7 @@ def run(fleet: Fleet, job: AccessJob) -> None:
     for note in clean(fleet, list(fleet.logins)):
         progress("cleanup", note)
     # A destroy runs no program, so this is the only chance to explain the error that may follow.
-    vms = [name for name in members if fleet.logins[name].provisioned]
-    if silent := [name for name, answers in fleet.each(vms, fleet.answers).items() if not answers]:
+    if silent := fleet.silent(name for name in members if fleet.logins[name].provisioned):
         progress(abridge(silent), "no answer. If a VM was deleted outside Pulumi, add --refresh to pulumi destroy.")
 
 

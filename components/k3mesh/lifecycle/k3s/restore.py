@@ -110,8 +110,7 @@ def _dead(fleet: Fleet) -> list[str]:
     """Asked twice, since one dropped connection must not cost a server its data."""
     names = list(fleet.access.logins)
     for _ in range(2):
-        names = [name for name, answers in fleet.each(names, fleet.answers).items() if not answers]
-        for name in names:
+        for name in (names := fleet.silent(names)):
             fleet.leave(name)
     return names
 

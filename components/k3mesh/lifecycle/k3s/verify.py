@@ -30,7 +30,7 @@ OFFLINE_FIX = "Take it out of offline and run pulumi up; or power it off, after 
 
 def run(fleet: Fleet, job: ClusterJob) -> Verified:
     servers, nodes = job.online("server"), job.online("server", "agent")
-    tunnels.prove(fleet, job.mesh.with_addresses(job.access.resolved))
+    tunnels.prove(fleet, job.resolved_mesh)
     progress("mesh", "every pair exchanges full-size packets")
     kube = Kube(fleet, servers)
     _nodes_are_ready(kube, nodes, job.k3s.own_cni)

@@ -16,8 +16,7 @@ from k3mesh.remote.report import Failure, progress
 
 
 def run(fleet: Fleet, job: MeshJob) -> Outcome:
-    mesh = job.mesh.with_addresses(job.access.resolved)
-    before = read_roster(fleet)
+    mesh, before = job.resolved_mesh, read_roster(fleet)
     for problem in reused_addresses((entry.member for entry in before.entries.values()), mesh.members.values()):
         raise Failure(problem.text)
     notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))
