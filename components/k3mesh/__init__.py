@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         RancherSpec as RancherSpec,
         Registries as Registries,
         S3Target as S3Target,
+        Setup as Setup,
     )
 
 # Loaded on first use: the phases and the command import this package too, and Pulumi's SDK is slow to load.
@@ -55,7 +56,7 @@ _NAMES_BY_MODULE = {
     "resources.rancher": "Rancher RancherArgs",
     "resources.stack_config": "read_stack_config",
     "spec": "Backups ClusterSpec EndpointSpec ForwardSpec HetznerSpec Host IngressSpec LetsEncrypt Network Pool "
-    "RancherSpec Refusal Registries S3Target",
+    "RancherSpec Refusal Registries S3Target Setup",
     "spec.mesh": "Listener",
 }
 

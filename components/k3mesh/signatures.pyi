@@ -21,6 +21,7 @@ from k3mesh.spec.pools import Pool as _Pool
 from k3mesh.spec.rancher import RancherSpec as _RancherSpec
 from k3mesh.spec.registries import Registries as _Registries
 from k3mesh.spec.cluster import S3Target as _S3Target
+from k3mesh.spec.setup import Setup as _Setup
 
 class Backups(_Backups):
     def __init__(
@@ -38,7 +39,7 @@ class ClusterSpec(_ClusterSpec):
         name: str,
         version: str,
         pools: Mapping[str, _Pool | Mapping[str, Any]],
-        admin_cidrs: Sequence[str] | None = ...,
+        admin_cidrs: Sequence[str] | Input[Sequence[Input[str]]] | None = ...,
         endpoint: _EndpointSpec | Mapping[str, Any] | None = ...,
         network: _Network | Mapping[str, Any] | None = ...,
         cni: Literal["flannel", "none"] | None = ...,
@@ -52,6 +53,7 @@ class ClusterSpec(_ClusterSpec):
         hetzner: _HetznerSpec | Mapping[str, Any] | None = ...,
         backups: _Backups | Mapping[str, Any] | None = ...,
         k3s: Mapping[str, Any] | None = ...,
+        setup: _Setup | Mapping[str, Any] | None = ...,
         release_mirror: str | None = ...,
         airgap_images: bool | None = ...,
         offline: Sequence[str] | None = ...,
@@ -65,7 +67,10 @@ class EndpointSpec(_EndpointSpec):
     def __init__(
         self,
         *,
-        vip: str | None = ...,
+        vip: str | Output[str] | None = ...,
+        move_command: str | None = ...,
+        address: str | Output[str] | None = ...,
+        balancer_cidrs: Sequence[str] | None = ...,
         dns_names: Sequence[str] | None = ...,
         extra_sans: Sequence[str] | None = ...,
         port: int | None = ...,
@@ -80,6 +85,7 @@ class ForwardSpec(_ForwardSpec):
         self,
         *,
         port: int,
+        protocol: Literal["tcp", "udp"] | None = ...,
         pools: Sequence[str] | None = ...,
         target_port: int | None = ...,
         proxy_protocol: bool | None = ...,
@@ -179,6 +185,7 @@ class Pool(_Pool):
         labels: Mapping[str, str] | None = ...,
         taints: Sequence[str] | None = ...,
         k3s: Mapping[str, Any] | None = ...,
+        setup: _Setup | Mapping[str, Any] | None = ...,
         airgap_images: bool | None = ...,
     ) -> None: ...
 
@@ -209,8 +216,18 @@ class S3Target(_S3Target):
     def __init__(
         self,
         *,
-        bucket: str,
+        bucket: str | Output[str],
         endpoint: str | None = ...,
         region: str | None = ...,
         folder: str | None = ...,
+    ) -> None: ...
+
+class Setup(_Setup):
+    def __init__(
+        self,
+        *,
+        packages: Sequence[str] | None = ...,
+        files: Mapping[str, Mapping[str, Any]] | Mapping[str, str | Mapping[str, Any]] | None = ...,
+        script: str | None = ...,
+        sysctl: Mapping[str, str] | Mapping[str, str | int] | None = ...,
     ) -> None: ...

@@ -18,7 +18,7 @@ def show(report: Report) -> None:
     console = plain_console()
     in_full = len(report["hosts"]) <= min(_MOST_IN_FULL, console.width // _CELL_WIDTH - 1)
     if report["mesh"]["paths"]:
-        console.print(_address(report["address"]), soft_wrap=True)
+        console.print(_address(report), soft_wrap=True)
         matrix = table(_matrix(report, in_full), f"Round trips in ms. The MTU is {report['mesh']['mtu']} unless named.")
         for section in (table(_hosts(report)), matrix, table(_frontends(report)), table(_servers(report))):
             console.print("", section)
@@ -45,7 +45,10 @@ def _tally(passed: Mapping[str, bool] | None, failing: str) -> Text:
     return _mark(f"{text}; {failing}: {abridge(bad)}" if bad else text, not bad)
 
 
-def _address(address: Report) -> str:
+def _address(report: Report) -> str:
+    address = report["address"]
+    if not any(host["balances"] for host in report["hosts"].values()):
+        return f"{address['url']} is someone else's balancer."
     text = f"{address['url']} is held by {' and '.join(address['holders']) or 'no balancer that answers'}."
     routes = (f"{ip} to {server or 'nobody'}" for ip, server in (address["hetzner"] or {}).items())
     return f"{text} Hetzner routes {', '.join(routes)}." if address["hetzner"] else text
@@ -96,7 +99,7 @@ def _cell(paths: list[Report | None], mtu: int) -> Text:
 
 
 def _frontends(report: Report) -> Rows:
-    balancers = [name for name, host in report["hosts"].items() if host["role"] == "balancer"]
+    balancers = [name for name, host in report["hosts"].items() if host["balances"]]
     yield "Frontend", "Port", *(f"Up for {name}" for name in balancers)
     for name, frontend in report["frontends"].items():
         yield name, str(frontend["port"]), *(_tally(frontend["backends"].get(by), "down") for by in balancers)

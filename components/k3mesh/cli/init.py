@@ -12,7 +12,7 @@ from k3mesh.cli.common import AsJson, reporting_refusals
 from k3mesh.cli.schema import schema_text
 from k3mesh.plan import plan_settings
 from k3mesh.scaffold import project, source
-from k3mesh.scaffold.answers import DEFAULT_LOCATION, DEFAULT_NAME, HOST_FORM, KINDS, items, settings_from
+from k3mesh.scaffold.answers import DEFAULT_LOCATION, DEFAULT_NAME, HOST_FORM, KINDS, ONLY_SERVERS, items, settings_from
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION
 from k3mesh.spec.pools import NETWORK_ZONES
@@ -23,24 +23,27 @@ _QUESTIONS = {
     "--name": "The cluster's name",
     "--admin-cidr": "Your address as the cluster sees it, or a range; it may reach the API",
     "--location": f"Hetzner's location ({', '.join(NETWORK_ZONES)})",
-    "--balancer": f"Your balancers, best two, each as {HOST_FORM}",
+    "--balancer": f"Your balancers, best two, each as {HOST_FORM}; none to have the servers balance",
     "--server": f"Your servers, best three, each as {HOST_FORM}",
     "--agent": f"Your agents, each as {HOST_FORM}",
-    "--vip": "A free address on the balancers' segment, for them to share",
+    "--vip": "A free address on their segment, for them to share; none for one server, or a balancer that you have",
+    "--address": "The address of the load balancer that you have",
 }
-_NEEDED = {"hetzner": (), "hybrid": ("--agent",), "onprem": ("--balancer", "--server", "--vip")}
+_NEEDED = {"hybrid": ("--agent",), "onprem": ("--server",)}
 _USED_BY = {
-    **dict.fromkeys(("--location", "--type"), ("hetzner", "hybrid")),
-    **dict.fromkeys(("--balancer", "--server", "--vip"), ("onprem",)),
+    **dict.fromkeys(("--location", "--type"), ("hetzner", "hybrid", *ONLY_SERVERS)),
+    **dict.fromkeys(("--balancer", "--server", "--vip", "--address"), ("onprem",)),
     **dict.fromkeys(("--agent", "--user"), ("onprem", "hybrid")),
 }
-_SUGGESTED = {"--name": DEFAULT_NAME, "--location": DEFAULT_LOCATION, "--agent": ""}
+_SUGGESTED = {"--name": DEFAULT_NAME, "--location": DEFAULT_LOCATION}
 _HOSTS = escape(f"as {HOST_FORM}. Repeat it, or list several with commas.")
 
 
 def init(
     folder: Annotated[Path, typer.Argument(help="An empty or new folder, or a project to add a stack to.")] = Path(),
-    kind: Annotated[str | None, typer.Option(help="hetzner, onprem, or hybrid: Hetzner with your own agents.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help=f"{', '.join(KINDS)}. hybrid is Hetzner with your own agents.")
+    ] = None,
     name: Annotated[str | None, typer.Option(help=f"Of the cluster and its stack. By default {DEFAULT_NAME}.")] = None,
     admin_cidr: Annotated[list[str] | None, typer.Option(help="Your address or range. Repeat it for more.")] = None,
     location: Annotated[str | None, typer.Option(help=f"At Hetzner. By default {DEFAULT_LOCATION}.")] = None,
@@ -48,7 +51,8 @@ def init(
     balancer: Annotated[list[str] | None, typer.Option(help=f"A balancer of yours, {_HOSTS}")] = None,
     server: Annotated[list[str] | None, typer.Option(help="A server of yours, likewise.")] = None,
     agent: Annotated[list[str] | None, typer.Option(help="An agent of yours, likewise.")] = None,
-    vip: Annotated[str | None, typer.Option(help="A free address for your balancers to share.")] = None,
+    vip: Annotated[str | None, typer.Option(help="A free address for your balancers, or else your servers.")] = None,
+    address: Annotated[str | None, typer.Option(help="Instead of --vip: a load balancer that you have.")] = None,
     user: Annotated[str | None, typer.Option(help="The SSH user of hosts that name none.")] = None,
     k3s_version: Annotated[str, typer.Option(help="The k3s release.")] = EXAMPLE_VERSION,
     release_mirror: Annotated[str | None, typer.Option(help="Where k3s comes from, if not from GitHub.")] = None,
@@ -59,7 +63,7 @@ def init(
 ) -> None:
     """Write a Pulumi project, or a further stack. Asks for what the flags leave out; exits 2 on a refusal."""
     flags = {"--kind": kind, "--name": name, "--location": location, "--type": vm_type, "--vip": vip, "--user": user}
-    flags |= {"--k3s-version": k3s_version, "--release-mirror": release_mirror}
+    flags |= {"--address": address, "--k3s-version": k3s_version, "--release-mirror": release_mirror}
     lists = {"--admin-cidr": admin_cidr, "--balancer": balancer, "--server": server, "--agent": agent}
     given = {flag: value for flag, value in flags.items() if value is not None}
     given |= {flag: " ".join(values) for flag, values in lists.items() if values}
@@ -106,7 +110,9 @@ def _completed(given: dict[str, str]) -> dict[str, str]:
     missing = [flag for flag in ("--kind", "--admin-cidr", *_NEEDED.get(kind, ())) if not items(given.get(flag))]
     if at_terminal and not problems and (missing or asking):
         for flag in (flag for flag in _QUESTIONS if flag in missing or (flag in usable and flag not in given)):
-            given[flag] = _ask(flag, None if flag in missing else _SUGGESTED[flag])
+            if flag == "--address" and (given.get("--vip") or len(items(given["--server"])) == 1):
+                continue
+            given[flag] = _ask(flag, None if flag in missing else _SUGGESTED.get(flag, ""))
     elif not at_terminal:
         problems += [
             Problem(flag, f"is missing, and there is no terminal to ask at. {_QUESTIONS[flag]}.") for flag in missing

@@ -9,6 +9,7 @@ from k3mesh.lifecycle.k3s.membership import quorum
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan import Plan
 from k3mesh.plan.mesh import Member
+from k3mesh.plan.roster import still_balancing
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ class Change:
             name: was.model_copy(update={"offline": was.offline or name in self.new}) for name, was in self.old.items()
         }
         for name in self._online(()):
-            lingering = self.old[name].serves if name in self.old else {}
-            roster[name] = self.new[name].model_copy(update={"serves": lingering | self.new[name].serves})
+            was, now = self.old.get(name, self.new[name]), self.new[name]
+            roster[name] = still_balancing(now, was).model_copy(update={"serves": was.serves | now.serves})
         return self._with(roster)
 
     @cached_property
@@ -89,4 +90,5 @@ class Change:
 
     @cached_property
     def settled(self) -> Layout:
-        return self._with({name: member for name, member in self.shifted.roster.items() if name in self.new})
+        staying = {name: member for name, member in self.shifted.roster.items() if name in self.new}
+        return self._with(staying | {name: self.new[name] for name in self._online(())})

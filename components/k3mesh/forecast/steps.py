@@ -59,9 +59,17 @@ def _balancer_steps(names: Sequence[str], before: Layout, after: Layout) -> Iter
 def _network(change: Change) -> Iterator[Step]:
     yield Step("connect", (*change.arriving(), *change.rebuilt()), "wireguard", "checked first, then added to the mesh")
     yield from _service_steps(change.staying(), change.before.mesh_state, change.during.mesh_state)
-    yield from _balancer_steps(change.staying("balancer"), change.before, change.during)
-    yield Step("join", tuple(change.arriving("balancer")), "haproxy, keepalived")
-    yield Step("rebuild", tuple(change.rebuilt("balancer")), "haproxy, keepalived")
+    was, now = change.before.mesh, change.after.mesh
+    edited = [name for name in change.staying() if was.setup_of(change.old[name]) != now.setup_of(change.new[name])]
+    blank = [name for name in (*change.arriving(), *change.rebuilt()) if change.new[name].setup]
+    yield Step("apply", (*blank, *edited), "setup")
+    staying, arriving, rebuilt = (
+        tuple(name for name in names if change.during.roster[name].balances)
+        for names in (change.staying(), change.arriving(), change.rebuilt())
+    )
+    yield from _balancer_steps(staying, change.before, change.during)
+    yield Step("join", arriving, "haproxy, keepalived")
+    yield Step("rebuild", rebuilt, "haproxy, keepalived")
 
 
 def _pace(change: Change) -> str:
@@ -84,12 +92,13 @@ def _marks(layout: Layout) -> dict[str, object]:
 
 def _retirement(change: Change, servers: ImaginedServers) -> Iterator[Step]:
     online, agents = change.after.mesh.online, change.departing("agent")
-    balancers = [name for name in online if name in change.after.balancers.balancers]
+    balancers = [name for name in online if change.during.roster[name].balances]
     yield from _balancer_steps(balancers, change.during, change.shifted)
     yield Step("drain", tuple(name for name in agents if not change.old[name].offline), "pods", _pace(change))
     yield Step("remove", tuple(agents), "k3s")
     yield from servers.retire()
-    yield Step("remove", tuple(change.departing("balancer")), "haproxy, keepalived", "it hands the address over first")
+    leaving = tuple(name for name in change.departing() if change.old[name].balances)
+    yield Step("remove", leaving, "haproxy, keepalived", "it hands the address over first")
     yield from _balancer_steps(balancers, change.shifted, change.settled)
     cleaned = (name for name in change.departing() if not change.old[name].login.provisioned)
     yield Step("clean", tuple(cleaned), "host", "volumes and snapshots are moved aside")

@@ -1,22 +1,27 @@
 """Reboot hosts one at a time: balancers standby first, then servers with the quorum check, then agents."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 
+from k3mesh.kube.client import Kube
 from k3mesh.kube.drain import drain, uncordon
 from k3mesh.lifecycle.addons import traefik
 from k3mesh.lifecycle.balancers.status import await_active, await_backends, status
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
+from k3mesh.lifecycle.k3s.installer import Installer
 from k3mesh.lifecycle.k3s.membership import refuse_unsafe_restart
 from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import system
 from k3mesh.node.host import facts
+from k3mesh.node.network import probe
 from k3mesh.phases.jobs import ClusterJob
+from k3mesh.plan.balancers import Frontend
 from k3mesh.plan.roster import Roster
 from k3mesh.remote.fleet import Fleet, Unreachable
 from k3mesh.remote.report import Failure, HostFailure, progress, wait_for
 from k3mesh.spec.problems import suggest
 
+Restart = Callable[[str], None]
 _BOOT_SECONDS = 900
 _INGRESS_SECONDS = 300
 
@@ -26,32 +31,50 @@ def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
     online = job.access.logins
     for name in (name for name in names if name not in online):
         raise Failure(f"{name} is not an online node. {suggest(name, online)}")
-    chosen = set(names or online)
     with locked_fleet(job.access, "k3mesh reboot") as fleet:
-        roster = read_roster(fleet)
-        active = await_active(fleet, job.balancers, roster, job.online_balancers)
-        balancers = sorted(chosen.intersection(job.balancers.balancers), key=lambda name: (name == active, name))
-        nodes = [name for name in job.online("server", "agent") if name in chosen]
-        for name in balancers:
-            _reboot_balancer(fleet, job, roster, name)
-        control_plane = ControlPlane(fleet, job, roster)
-        for name in nodes:
-            _reboot_node(control_plane, name, job.k3s.drain_timeout)
-            _await_ingress(fleet, job, roster, name)
-            fleet.leave(name)
-    return [*balancers, *nodes]
+
+        def restart(name: str) -> None:
+            progress(name, "rebooting")
+            fleet.call(name, system.reboot)
+
+        return list(in_turn(fleet, job, set(names or online), restart))
 
 
-def _reboot_balancer(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> None:
-    _power_cycle(fleet, name)
+def in_turn(fleet: Fleet, job: ClusterJob, chosen: Set[str], restart: Restart) -> Iterator[str]:
+    """Yields each host once it serves again."""
+    roster = read_roster(fleet)
+    active = await_active(fleet, job.balancers, roster, job.online_balancers)
+    balancers = sorted(chosen - job.k3s.nodes.keys(), key=lambda name: (name == active, name))
+    servers = sorted(job.online("server"), key=lambda name: name == active)
+    control_plane = ControlPlane(fleet, job, roster)
+    for name in (*balancers, *(name for name in (*servers, *job.online("agent")) if name in chosen)):
+        if name in balancers:
+            _power_cycle(fleet, name, restart)
+        else:
+            _reboot_node(control_plane, name, job.k3s.drain_timeout, restart)
+        if name in job.balancers.balancers:
+            _await_balancer(fleet, job, roster, name)
+        _await_ingress(fleet, job, roster, name)
+        fleet.leave(name)
+        yield name
+
+
+def await_return(fleet: Fleet, job: ClusterJob, name: str) -> None:
+    """Of a host that was off."""
+    boot_id = _await_boot(fleet, name, None)
+    if name in job.k3s.nodes:
+        Installer(fleet, job).await_healthy(name, Kube(fleet, job.online("server")), boot_id)
+
+
+def _await_balancer(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> None:
     await_backends(fleet, job.balancers, roster, name, job.online("server"))
     await_active(fleet, job.balancers, roster, job.online_balancers)
 
 
-def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> None:
+def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int, restart: Restart) -> None:
     survey = control_plane.survey()
     if not survey.ready:
-        raise Failure(f"No server is ready, so {name} was not rebooted. Change reconcile and run pulumi up first.")
+        raise Failure(f"No server is ready, so {name} was not restarted. Change reconcile and run pulumi up first.")
     refuse_unsafe_restart(survey, name)
     kube = control_plane.kube(survey, avoiding=name)
     drain(kube, name, drain_seconds, host_answers=True)
@@ -67,7 +90,7 @@ def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> 
         if in_ingress:
             traefik.withdraw(kube, name)
         with control_plane.deprioritised(survey, name):
-            boot_id = _power_cycle(control_plane.fleet, name)
+            boot_id = _power_cycle(control_plane.fleet, name, restart)
             control_plane.installer.await_healthy(name, kube, boot_id)
     finally:
         if in_ingress:
@@ -76,21 +99,28 @@ def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int) -> 
 
 
 def _await_ingress(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> None:
-    frontends = [one.name for one in job.balancers.frontends if one.plain_check and name in one.backends]
+    frontends = [one for one in job.balancers.frontends if one.plain_check and name in one.backends]
+
+    def is_up(frontend: Frontend) -> bool:
+        if job.online_balancers:
+            return name in status(fleet, job.balancers, roster, job.online_balancers[0]).up(f"{frontend.name}_ready")
+        return not fleet.call(name, probe.closed_ports, [frontend.backends[name]], frontend.backend_port)
 
     def down() -> str | None:
-        seen = status(fleet, job.balancers, roster, job.online_balancers[0])
-        return next((frontend for frontend in frontends if name not in seen.up(f"{frontend}_ready")), None)
+        return next((frontend.name for frontend in frontends if not is_up(frontend)), None)
 
     if wait_for(down, _INGRESS_SECONDS):
         raise HostFailure(name, f"its Traefik is not back after {_INGRESS_SECONDS} s, so no further host was touched.")
 
 
-def _power_cycle(fleet: Fleet, name: str) -> str:
-    """Returns the new boot id."""
+def _power_cycle(fleet: Fleet, name: str, restart: Restart) -> str:
     before = fleet.call(name, facts.boot_id)
-    progress(name, "rebooting")
-    fleet.call(name, system.reboot)
+    restart(name)
+    return _await_boot(fleet, name, before)
+
+
+def _await_boot(fleet: Fleet, name: str, before: str | None) -> str:
+    """Returns the new boot id."""
 
     def not_back() -> str | None:
         fleet.leave(name)

@@ -1,4 +1,4 @@
-"""A balancer's daemon: it tells keepalived when this host is unfit, and at Hetzner it moves the floating IPs."""
+"""A balancer's daemon: it tells keepalived when this host is unfit, and has a provider move the floating address."""
 
 import http.client
 import json
@@ -16,6 +16,7 @@ from typing import Any
 from .conntrack import make_room
 from .floating_ip import Reconciler
 from .holder import ASSIGNMENT, backends, holds
+from .move_command import MoveCommand
 
 _TICK_SECONDS = 0.05
 _CHECK_SECONDS = 0.5
@@ -42,8 +43,10 @@ class Health:
 
 def _has_peers(link: str) -> bool:
     """A balancer that was removed while it was off has none, and must not fight its successors for the address."""
-    listed = subprocess.run(["wg", "show", link, "latest-handshakes"], capture_output=True, text=True).stdout
-    return any(time.time() - int(line.split()[1]) < _SESSION_SECONDS for line in listed.splitlines())
+    listed = subprocess.run(["wg", "show", link, "latest-handshakes"], capture_output=True, text=True)
+    ages = [time.time() - int(line.split()[1]) for line in listed.stdout.splitlines()]
+    # The only host of a cluster never had any.
+    return listed.returncode == 0 and min(ages, default=0) < _SESSION_SECONDS
 
 
 def worth_yielding(found: dict[str, dict[str, bool]], serving_urls: list[str]) -> bool:
@@ -65,8 +68,8 @@ def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
         unfit = health.unfit_after(None if found is None else found.get(settings["backend"], {}))
         unfit = unfit and (found is None or worth_yielding(found, settings["serving_urls"]))
         unfit = unfit or not (health.can_serve or _has_peers(settings["link"]))
-        # At Hetzner the split itself elects the other side, so only a silent HAProxy counts.
-        unfit = unfit and (found is None or "hetzner" not in settings)
+        # Over the mesh the split itself elects the other side, so only a silent HAProxy counts.
+        unfit = unfit and (found is None or not routed_addresses(settings))
         if unfit != written:
             print("unfit to hold the address" if unfit else "fit to hold the address")
             Path(settings["unfit_flag"]).write_text(f"{int(unfit)}\n")
@@ -76,7 +79,7 @@ def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
 
 
 def _keep_addresses(addresses: list[str]) -> None:
-    """Both balancers carry the floating IPs all the time; Hetzner's routing alone decides who gets the traffic."""
+    """All balancers carry the floating IPs all the time; the provider's routing alone decides who gets the traffic."""
     while True:
         for address in (address for address in addresses if not holds(address)):
             routes = json.loads(subprocess.check_output(["ip", "-json", "route", "show", "default"]) or "[]")
@@ -93,20 +96,33 @@ def _publish(state: dict[str, Any]) -> None:
     draft.replace(ASSIGNMENT)
 
 
+def routed_addresses(settings: dict[str, Any]) -> list[str]:
+    if "command" in settings:
+        return [settings["command"]["address"]]
+    return list(settings.get("hetzner", {}).get("floating_ips", {}).values())
+
+
+def _reconciler(settings: dict[str, Any]) -> Reconciler | MoveCommand:
+    if "command" in settings:
+        return MoveCommand(**settings["command"])
+    hetzner = settings["hetzner"]
+    return Reconciler(hetzner["endpoint"], hetzner["token"], hetzner["server_id"], [*hetzner["floating_ips"]])
+
+
 def _reconcile(settings: dict[str, Any], health: Health) -> None:
-    hetzner, address = settings["hetzner"], settings["holder_address"]
+    address = settings["holder_address"]
     while True:
         ASSIGNMENT.unlink(missing_ok=True)
         while not holds(address):
             time.sleep(_TICK_SECONDS)
         print("elected: reconciling the floating IPs")
-        reconciler = Reconciler(hetzner["endpoint"], hetzner["token"], hetzner["server_id"], [*hetzner["floating_ips"]])
+        reconciler = _reconciler(settings)
         while holds(address):
             could_serve = health.can_serve
             due = reconciler.step(could_serve) + time.monotonic()
             _publish({"routed_to": reconciler.routed_to, "error": reconciler.error})
             if reconciler.error:
-                print(f"Hetzner: {reconciler.error}")
+                print(f"the address was not moved: {reconciler.error}")
             while time.monotonic() < due and holds(address) and (could_serve or not health.can_serve):
                 time.sleep(_TICK_SECONDS)
 
@@ -124,8 +140,8 @@ def _die_with_thread(failure: threading.ExceptHookArgs) -> None:
 def watch(settings: dict[str, Any]) -> None:
     health = Health()
     threading.excepthook = _die_with_thread
-    if "hetzner" in settings:
-        _in_background(_keep_addresses, list(settings["hetzner"]["floating_ips"].values()))
+    if addresses := routed_addresses(settings):
+        _in_background(_keep_addresses, addresses)
         _in_background(_reconcile, settings, health)
     _watch_haproxy(settings, health)
 

@@ -10,7 +10,7 @@ from typing import Any
 from . import holder
 from .host import disks, installed
 from .k3s import api, control, release, snapshots
-from .network import mesh, pod_network, probe
+from .network import mesh, pod_network, probe, web
 from .system import read
 
 Questions = dict[str, dict[str, Any]]
@@ -27,6 +27,7 @@ _WHEN_SILENT = {
     "join_urls": {"kind": "unreachable", "detail": _NO_ANSWER},
     "servers": _NO_ANSWER,
     "kubelets": _NO_ANSWER,
+    "web_ports": _NO_ANSWER,
     "ready": False,
     "members": None,
     "nodes": None,
@@ -40,6 +41,7 @@ def gather(seconds: float, asked: Questions) -> dict[str, Any]:
     parts: dict[str, Callable[..., Probes]] = {
         "host": partial(_host, seconds),
         "balancer": _balancer,
+        "web": _web,
         "node": _node,
         "pods": partial(_pods, seconds),
         "server": _server,
@@ -134,6 +136,10 @@ def _largest(peers: list[str], mtu: int) -> dict[str, int]:
 
 def _balancer(address: str | None, socket_path: str) -> Probes:
     return {("balancer",): partial(holder.report, address, socket_path)}
+
+
+def _web(address: str, ports: list[int]) -> Probes:
+    return {("web_ports", str(port)): partial(web.silence, address, port, port == 443, False) for port in ports}
 
 
 def _node(version: str, images: bool, urls: list[str], ca_hash: str, servers: list[str], port: int) -> Probes:

@@ -43,6 +43,15 @@ class AccessJob(Job):
 
 class MeshJob(AccessJob):
     mesh: MeshPlan
+    setup_secrets: dict[str, str] = {}
+    """Only `connect` is given them."""
+
+    def _secrets(self) -> Iterator[str]:
+        yield from super()._secrets()
+        # A script may print a line of one.
+        yield from (
+            line.strip() for text in self.setup_secrets.values() for line in text.splitlines() if line[7:].strip()
+        )
 
     @property
     def resolved_mesh(self) -> MeshPlan:
@@ -64,6 +73,12 @@ class K3sJob(AccessJob):
 
     def online(self, *roles: str) -> list[str]:
         return [name for role in roles for name in self.k3s.named(role) if name in self.access.logins]
+
+    @property
+    def endpoint_users(self) -> list[str]:
+        """The online nodes that can dial the endpoint itself."""
+        online = (name for name in self.k3s.nodes if name in self.access.logins)
+        return [name for name in online if self.k3s.nodes[name].join_urls == (self.k3s.endpoint.url,)]
 
 
 class IngressTakeoverJob(AccessJob):
@@ -97,6 +112,12 @@ class ClusterJob(MeshJob, BalanceJob, K3sJob):
         logins = {name: login for name, login in self.access.logins.items() if name not in dead}
         mesh = self.mesh.model_copy(update={"members": self.mesh.members | offline})
         return self.model_copy(update={"mesh": mesh, "access": self.access.model_copy(update={"logins": logins})})
+
+
+class ResizeJob(ClusterJob):
+    api: HetznerApi
+    types: dict[str, str]
+    """Of each VM, by node."""
 
 
 class ChartJob(AccessJob):

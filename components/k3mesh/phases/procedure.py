@@ -43,6 +43,7 @@ PROCEDURE = (
     Phase("agents", "Join, upgrade and repair agents", "k3s.agents", locked_fleet),
     Phase("labels", "Label and taint nodes", "k3s.labels", locked_fleet),
     Phase("retire", "Drain and remove nodes that left the stack", "k3s.retire", locked_fleet),
+    Phase("resize", "Give Hetzner's VMs their type, one at a time", "hetzner.resize", locked_fleet),
     Phase("verify", "Check the mesh, pod network, API and kubelets", "k3s.verify"),
     Phase("packaged", "Apply Traefik and CoreDNS settings over SSH", "addons.manifests"),
     Phase("resolve", "Check cluster DNS from every node", "addons.dns_health"),

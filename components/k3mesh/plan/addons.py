@@ -39,7 +39,7 @@ def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress:
     # k3s's manifest already keeps CoreDNS's pods on different nodes.
     replicas = min(homes, 2 + homes // _NODES_PER_DNS_POD) if wanted else 0
     own_charts = bool(spec.rancher or spec.hetzner_volumes)
-    behind_jump = any(node.role == "balancer" and node.detail("jump") for node in nodes)
+    behind_jump = any(node.balances and node.detail("jump") for node in nodes)
     # A jump host is only a hint, and whoever asks for a chart that needs the API expects to reach it.
     out_of_reach = not spec.admin_cidrs or (behind_jump and not own_charts)
     return AddonPlan(

@@ -1,13 +1,13 @@
 """What the BalancerPair component is told: hosts, ports, backends and a health check."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_interface
 
 from k3mesh.plan.hetzner.failover import HetznerFailover
-from k3mesh.plan.k3s import API_PORT
-from k3mesh.plan.mesh import MeshPlan
+from k3mesh.plan.mesh import BALANCER, MeshPlan
 from k3mesh.plan.network.addresses import election_token
-from k3mesh.plan.network.failover import SharedSegment
+from k3mesh.plan.network.endpoint import API_PORT, written_addresses
+from k3mesh.plan.network.failover import FixedAddress, MovedByCommand, SharedSegment
 from k3mesh.plan.network.forwarding import Forward, PlainCheck
 from k3mesh.plan.network.timers import connect_ms
 from k3mesh.plan.nodes import Node, Provisioned
@@ -16,6 +16,7 @@ from k3mesh.plan.roster import Roster
 from k3mesh.spec import ClusterSpec, EndpointSpec
 
 API, INGRESS = "api", ("http", "https")
+AnyFailover = SharedSegment | HetznerFailover | MovedByCommand | FixedAddress
 
 
 class Frontend(Record):
@@ -45,11 +46,13 @@ class Frontend(Record):
 class BalancerPlan(Record):
     role: str
     balancers: dict[str, str]
-    """Mesh address by name."""
+    """Mesh address by name. Empty if someone else runs the balancer."""
     frontends: tuple[Frontend, ...]
     router_id: int
-    failover: SharedSegment | HetznerFailover
+    failover: AnyFailover
     reconcile: int = 0
+    udp: tuple[Frontend, ...] = ()
+    """These have no checks, and are not HAProxy's."""
 
     @property
     def ipv6(self) -> bool:
@@ -71,52 +74,53 @@ def router_id(endpoint: EndpointSpec) -> int:
     return endpoint.router_id or (int(ip_interface(endpoint.vip).ip) % 255 + 1 if endpoint.vip else 1)
 
 
-def plan_balancers(
-    spec: ClusterSpec,
-    nodes: Sequence[Node],
-    mesh: MeshPlan,
-    provisioned: Provisioned | None,
-    forwards: Sequence[Forward],
-) -> BalancerPlan:
-    def mesh_addresses_of(role: str) -> dict[str, str]:
-        return {name: member.mesh_address for name, member in mesh.members.items() if member.role == role}
+def plan_failover(spec: ClusterSpec, balancers: Sequence[Node], provisioned: Provisioned | None) -> AnyFailover:
+    endpoint, token = spec.endpoint, election_token(spec.network.mesh_cidr)
+    if not (written := written_addresses(endpoint, balancers)):
+        return HetznerFailover(floating_ips=provisioned.floating_ips if provisioned else {}, election_token=token)
+    if not endpoint.vip:
+        return FixedAddress(fixed=written)
+    if endpoint.move_command:
+        return MovedByCommand(address=written[0], command=endpoint.move_command, election_token=token)
+    return SharedSegment(vip=endpoint.vip, interface=endpoint.interface, virtual_mac=endpoint.virtual_mac)
 
-    endpoint, balancers = spec.endpoint, mesh_addresses_of("balancer")
-    failover: SharedSegment | HetznerFailover
-    if endpoint.vip:
-        failover = SharedSegment(vip=endpoint.vip, interface=endpoint.interface, virtual_mac=endpoint.virtual_mac)
-    else:
-        failover = HetznerFailover(
-            floating_ips=provisioned.floating_ips if provisioned else {},
-            election_token=election_token(mesh.cidr),
-        )
+
+def plan_balancers(
+    spec: ClusterSpec, nodes: Sequence[Node], mesh: MeshPlan, failover: AnyFailover, forwards: Sequence[Forward]
+) -> BalancerPlan:
+    endpoint = spec.endpoint
+    servers = {name: member.mesh_address for name, member in mesh.members.items() if member.role == "server"}
+    # A provider's floating address says nothing of where the hosts are.
+    segment = None if endpoint.move_command else endpoint.vip
     api = Frontend(
         name=API,
         port=endpoint.port,
         backend_role="server",
         backend_port=API_PORT,
-        backends=mesh_addresses_of("server"),
+        backends=servers,
         # An etcd election fails plain /readyz on every server at once.
         quick_check="/readyz?exclude=etcd&exclude=etcd-readiness",
         thorough_check="/readyz",
-        connect_ms=connect_ms(nodes, mesh_addresses_of("server"), endpoint.vip),
+        connect_ms=connect_ms(nodes, servers, segment),
     )
-    others = (
-        Frontend(
-            name=forward.name,
-            port=forward.port,
-            backend_port=forward.node_port,
-            backends={name: mesh.members[name].mesh_address for name in forward.nodes},
-            plain_check=forward.check,
-            proxy_protocol=forward.proxy_protocol,
-            connect_ms=connect_ms(nodes, forward.nodes, endpoint.vip),
-        )
-        for forward in forwards
-    )
+
+    def frontends(protocol: str) -> Iterator[Frontend]:
+        for forward in (forward for forward in forwards if forward.protocol == protocol):
+            yield Frontend(
+                name=forward.name,
+                port=forward.port,
+                backend_port=forward.node_port,
+                backends={name: mesh.members[name].mesh_address for name in forward.nodes},
+                plain_check=forward.check,
+                proxy_protocol=forward.proxy_protocol,
+                connect_ms=connect_ms(nodes, forward.nodes, segment),
+            )
+
     return BalancerPlan(
-        role="balancer",
-        balancers=balancers,
-        frontends=(api, *others),
+        role=BALANCER,
+        balancers={name: member.mesh_address for name, member in mesh.members.items() if member.balances},
+        frontends=(api, *frontends("tcp")),
+        udp=tuple(frontends("udp")),
         router_id=router_id(endpoint),
         failover=failover,
         reconcile=spec.reconcile,

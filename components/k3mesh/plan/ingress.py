@@ -1,6 +1,7 @@
 """Who answers on 80 and 443, and which of k3s's packaged parts must therefore be off."""
 
 from collections.abc import Iterator, Sequence
+from ipaddress import ip_network
 from typing import Any
 
 from k3mesh.plan.charts.values import value_problems
@@ -35,10 +36,14 @@ class IngressPlan(Record):
     https: Forward
     address: str
     trusted: tuple[str, ...]
-    """The balancers' mesh addresses: the only sources whose PROXY header counts."""
+    """The balancers' addresses or ranges: the only sources whose PROXY header counts."""
     at_once: int = 1
     """How many of its pods may be down during a rollout."""
     values: dict[str, Any] = {}
+
+    @property
+    def trusted_cidrs(self) -> list[str]:
+        return [str(ip_network(source)) for source in self.trusted]
 
     @property
     def forwards(self) -> tuple[Forward, Forward]:
@@ -82,7 +87,7 @@ def disabled_parts(spec: ClusterSpec, wanted: IngressSpec | None, flags: Flags) 
 
 
 def plan_ingress(
-    spec: ClusterSpec, wanted: IngressSpec | None, nodes: Sequence[Node], endpoint: Endpoint
+    spec: ClusterSpec, wanted: IngressSpec | None, nodes: Sequence[Node], endpoint: Endpoint, trusted: tuple[str, ...]
 ) -> IngressPlan | None:
     if wanted is None or wanted.controller == "none":
         return None
@@ -107,7 +112,7 @@ def plan_ingress(
         http=http,
         https=https,
         address=endpoint.address,
-        trusted=endpoint.balancer_addresses,
+        trusted=trusted,
         at_once=offline + max(1, min(spec.max_unavailable, len(names) - offline - 1)),
         values=wanted.values,
     )

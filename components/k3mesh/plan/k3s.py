@@ -11,7 +11,6 @@ from k3mesh.plan.record import Record, digest
 from k3mesh.spec import ClusterSpec, Registries
 from k3mesh.spec.kubernetes_values import Version
 
-API_PORT = 6443
 AUTHENTICATION_CONFIG = "/etc/rancher/k3s/k3mesh-authentication.yaml"
 IPV6_ONLY = "k3mesh.io/ipv6-only"
 
@@ -32,6 +31,8 @@ class K3sNode(Record):
     taints: tuple[str, ...] = ()
     in_ingress: bool = False
     offline: bool = False
+    reads: dict[str, str] = {}
+    """A digest of each file of `setup` that a flag names."""
 
 
 class K3sPlan(Record):
@@ -102,6 +103,7 @@ def plan_node(
     urls: tuple[str, ...],
     users_flags: Flags,
     in_ingress: bool,
+    reads: dict[str, str],
 ) -> K3sNode:
     ours: Flags = {"node-name": node.name, "node-ip": [mesh_address], "flannel-iface": INTERFACE}
     if node.role == "server":
@@ -120,6 +122,7 @@ def plan_node(
         taints=taints,
         in_ingress=in_ingress,
         offline=node.name in spec.offline,
+        reads=reads,
     )
 
 

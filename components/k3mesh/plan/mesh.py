@@ -2,11 +2,15 @@
 
 from collections.abc import Collection, Mapping
 
+from k3mesh.plan.network.stacking import listener
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record
+from k3mesh.plan.setup import HostSetup
 
 INTERFACE = "k3mesh"
 CGROUP_V2 = "cgroup v2"
+BALANCER = "balancer"
+METRICS_PORT = 10405
 
 
 class Login(Record):
@@ -39,6 +43,16 @@ class Member(Record):
     """TCP ports that must be free when it first takes them, even if it joined long before."""
     waived: tuple[str, ...] = ()
     """Those of its profile's `kernel_needs` that its own settings do without."""
+    serves_udp: dict[int, tuple[str, ...]] = {}
+    """Its UDP ports that answer on the mesh and to these sources."""
+    setup: str | None = None
+    """Which of the plan's `setups` it gets."""
+    endpoint: tuple[str, ...] = ()
+    """If it balances beside its role: the addresses or ranges at which HAProxy gets the endpoint's ports."""
+
+    @property
+    def balances(self) -> bool:
+        return self.role == BALANCER or bool(self.endpoint)
 
 
 def member_of(node: Node, mesh_address: str, offline: Collection[str]) -> Member:
@@ -84,12 +98,22 @@ class Profile(Record):
     private_udp: tuple[str, ...] = ()
     limited_tcp: dict[int, tuple[str, ...]] = {}
     """Ports that answer on the mesh and to these sources."""
+    limited_udp: dict[int, tuple[str, ...]] = {}
     public_tcp: tuple[int, ...] = ()
+    public_udp: tuple[int, ...] = ()
     inner_links: tuple[str, ...] = ()
     """Name patterns of the host's own virtual links, such as those of pods."""
     shared_address: str | None = None
     """An address that the role's hosts pass between them by VRRP."""
     shared_link: str | None = None
+
+    @property
+    def open_tcp(self) -> tuple[int, ...]:
+        return (*self.limited_tcp, *self.public_tcp)
+
+    @property
+    def open_udp(self) -> tuple[int, ...]:
+        return (*self.limited_udp, *self.public_udp)
 
 
 class MeshPlan(Record):
@@ -103,6 +127,33 @@ class MeshPlan(Record):
     fixed: dict[str, str] = {}
     """Settings, by key path, that must equal what a host recorded when it joined."""
     reconcile: int = 0
+    setups: dict[str, HostSetup] = {}
+    exposed: dict[int, tuple[str, ...]] = {}
+    """Ports that members serve to a balancer outside the mesh, with the sources that they answer."""
+
+    def setup_of(self, member: Member) -> HostSetup:
+        return self.setups.get(member.setup or "", HostSetup())
+
+    def profile_of(self, member: Member) -> Profile:
+        """Its role's, with what it does besides."""
+        profile = self.profiles[member.role]
+        if exposed := {port: self.exposed[port] for port in member.serves.values() if port in self.exposed}:
+            profile = profile.model_copy(update={"limited_tcp": profile.limited_tcp | exposed})
+        if member.serves_udp:
+            profile = profile.model_copy(update={"limited_udp": member.serves_udp})
+        if not member.endpoint:
+            return profile
+        balancer = self.profiles[BALANCER]
+        tcp, udp = (tuple(map(listener, ports)) for ports in (balancer.open_tcp, balancer.open_udp))
+        borrowed = {field: getattr(balancer, field) for field in ("packages", "shared_address", "shared_link")}
+        # Our firewall judges a packet before it is redirected, and the owner's afterwards.
+        listeners = {
+            "private_tcp": (*profile.private_tcp, *map(str, (METRICS_PORT, *tcp))),
+            "private_udp": (*profile.private_udp, *map(str, udp)),
+            "public_tcp": tcp,
+            "public_udp": udp,
+        }
+        return profile.model_copy(update=borrowed | listeners)
 
     @property
     def online(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Expand pools into nodes, each with its own details and the key path that it came from."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, islice
 from typing import Any
@@ -44,10 +44,16 @@ class Node:
     addresses: tuple[str, ...]
     identity: str
     """Changes when the machine behind the name is a new one."""
+    carries_endpoint: bool = False
+    """A server of a cluster that has no other balancer."""
 
     @property
     def role(self) -> str:
         return self.pool.role
+
+    @property
+    def balances(self) -> bool:
+        return self.role == "balancer" or self.carries_endpoint
 
     @property
     def number(self) -> int:
@@ -103,6 +109,8 @@ def _taint_key(taint: str) -> str:
 def expand(spec: ClusterSpec, provisioned: Provisioned | None) -> list[Node]:
     vms = provisioned.vms if provisioned else {}
     nodes = [node for name, pool in spec.pools.items() for node in _pool_nodes(name, pool, vms)]
+    if not spec.endpoint.address and not any(node.role == "balancer" for node in nodes):
+        nodes = [replace(node, carries_endpoint=node.role == "server") for node in nodes]
     return sorted(nodes, key=lambda node: node.name)
 
 

@@ -42,15 +42,25 @@ class Roster(Stored):
 
         return self.model_copy(update={"entries": {name: settle(name, entry) for name, entry in self.entries.items()}})
 
+    @property
+    def balancers(self) -> dict[str, Entry]:
+        """With those that are to stop balancing, until `retire` has moved the address."""
+        return {name: entry for name, entry in self.entries.items() if entry.member.balances}
+
     def with_role(self, role: str) -> dict[str, Entry]:
         return {name: entry for name, entry in self.entries.items() if entry.member.role == role}
+
+
+def still_balancing(member: Member, before: Member) -> Member:
+    """As planned, and still answering wherever it did for the endpoint."""
+    return member.model_copy(update={"endpoint": tuple(dict.fromkeys((*member.endpoint, *before.endpoint)))})
 
 
 def assumed_roster(mesh: MeshPlan, members: Iterable[Member] | None = None, link: str = "shared") -> Roster:
     """Without asking hosts. What only they know has a placeholder, which changes when the real value would."""
 
     def entry(member: Member) -> Entry:
-        profile = mesh.profiles[member.role]
+        profile = mesh.profile_of(member)
         shared = Link(name=profile.shared_link or link, address=member.site_address or member.addresses[0])
         return Entry(
             member=member,

@@ -6,11 +6,11 @@ from itertools import combinations
 
 from k3mesh.plan.balancers import BalancerPlan, Frontend, router_id
 from k3mesh.plan.build import path_problems
-from k3mesh.plan.mesh import Member, MeshPlan, Profile, member_of
+from k3mesh.plan.mesh import BALANCER, METRICS_PORT, Member, MeshPlan, Profile, member_of
 from k3mesh.plan.network.addresses import mesh_addresses
 from k3mesh.plan.network.endpoint import Endpoint, as_cidr, plan_endpoint, sources
 from k3mesh.plan.network.failover import SharedSegment
-from k3mesh.plan.network.forwarding import METRICS_PORT, PlainCheck
+from k3mesh.plan.network.forwarding import PlainCheck
 from k3mesh.plan.network.paths import Paths
 from k3mesh.plan.network.profiles import collapsed
 from k3mesh.plan.network.timers import connect_ms
@@ -22,8 +22,8 @@ from k3mesh.spec import ClusterSpec, Pool, Refusal
 from k3mesh.spec.mesh import Listener, MeshSpec
 from k3mesh.spec.problems import abridge
 
-# Hosts record their role when they join, so these two words are stored data.
-BALANCER, HOST = "balancer", "host"
+# Hosts record their role when they join, so this word is stored data.
+HOST = "host"
 
 
 class _Host(Node):

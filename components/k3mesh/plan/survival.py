@@ -25,7 +25,8 @@ class Loss:
 
 def services(plan: Plan) -> dict[str, Frontend]:
     """What answers at the floating address: `api`, `ingress` and each forward."""
-    return {"ingress" if one.name in INGRESS else one.name: one for one in plan.balancers.frontends}
+    frontends = (*plan.balancers.frontends, *plan.balancers.udp)
+    return {"ingress" if one.name in INGRESS else one.name: one for one in frontends}
 
 
 def losses(plan: Plan, relayed: Relayed) -> list[Loss]:
@@ -54,7 +55,7 @@ def _domains(plan: Plan) -> dict[tuple[Kind, str], list[str]]:
 
 def _outage(plan: Plan, frontend: Frontend, down: Set[str]) -> str | None:
     balancers = [name for name in plan.balancers.balancers if name not in down]
-    if not balancers:
+    if plan.balancers.balancers and not balancers:
         return "no balancer is left"
     if frontend.name == API:
         left, servers = sum(name not in down for name in frontend.backends), len(frontend.backends)

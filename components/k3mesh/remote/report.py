@@ -56,6 +56,6 @@ def by_common_end(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, list[
     while any(others.values()):
         host = max(others, key=lambda name: len(others[name]))
         ends = others.pop(host)
-        for end in ends:
+        for end in ends - {host}:
             others[end].discard(host)
         yield host, sorted(ends)

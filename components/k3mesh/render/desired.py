@@ -1,6 +1,6 @@
 """Everything that one host should have. Phases, doctor, the forecast and the mocks all ask here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,11 +11,12 @@ from k3mesh.plan.k3s import K3sPlan
 from k3mesh.plan.mesh import Member, MeshPlan
 from k3mesh.plan.network.paths import Paths
 from k3mesh.plan.roster import Roster
-from k3mesh.render import haproxy, keepalived, wireguard
+from k3mesh.render import haproxy, keepalived, udp, wireguard
 from k3mesh.render.firewall import firewall
 from k3mesh.render.k3s import k3s_service
 from k3mesh.render.node_program import node_sources
-from k3mesh.render.service import Service
+from k3mesh.render.service import File, Service
+from k3mesh.render.setup import setup_files
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,24 @@ class DesiredState:
         """In the order of starting. `joining` is how a k3s node finds its cluster."""
         entry = self.roster.entries.get(name)
         if entry and self.mesh:
-            yield firewall(self.mesh, self.mesh.profiles[entry.member.role], entry.ssh_port, entry.serving.values())
+            yield firewall(
+                self.mesh,
+                self.mesh.profile_of(entry.member),
+                entry.ssh_port,
+                entry.serving.values(),
+                entry.member.endpoint,
+            )
             keys = {peer: other.public_key for peer, other in self.roster.entries.items()}
             yield wireguard.tunnel(name, self.mesh, *self._peers, keys)
             yield wireguard.tunnel_watch(node_sources())
-        if entry and self.balancers and entry.member.role == self.balancers.role:
+        if entry and self.balancers and entry.member.balances:
             yield from self._balancer(self.balancers, name)
         if self.k3s and name in self.k3s.nodes:
             yield self._k3s(self.k3s, name, joining or {})
+
+    def setup_files(self, name: str, secrets: Mapping[str, str] | None = None) -> list[File]:
+        """Those that belong to no service."""
+        return setup_files(self.mesh.setup_of(self.mesh.members[name]), secrets or {}) if self.mesh else []
 
     @cached_property
     def _peers(self) -> tuple[dict[str, Member], Paths]:
@@ -54,13 +65,18 @@ class DesiredState:
         return members, Paths(members, self.mesh.profiles)
 
     def _balancer(self, plan: BalancerPlan, name: str) -> Iterator[Service]:
-        entries, candidates = self.roster.entries, self.roster.with_role(plan.role)
-        unlisted = {backend for frontend in plan.frontends for backend in frontend.backends} - entries.keys()
+        entries, candidates = self.roster.entries, self.roster.balancers
+        unlisted = {
+            backend for frontend in (*plan.frontends, *plan.udp) for backend in frontend.backends
+        } - entries.keys()
         offline = unlisted | {other for other, entry in entries.items() if entry.member.offline}
-        yield haproxy.haproxy(plan, plan.backends_on(self.roster), offline)
+        stacked = bool(entries[name].member.endpoint)
+        yield haproxy.haproxy(plan, plan.backends_on(self.roster), offline, stacked=stacked)
+        if plan.udp:
+            yield udp.udp_proxy(plan, offline, node_sources(), stacked=stacked)
         address = plan.failover.election_address(len(candidates))
-        api, server_id = (self.hetzner.model_dump(), entries[name].member.login.identity) if self.hetzner else ({}, "0")
-        yield keepalived.balancer_watch(plan, address, plan.failover.mover(server_id, api), node_sources())
+        mover = plan.failover.mover(entries[name].member, self.hetzner.model_dump() if self.hetzner else {})
+        yield keepalived.balancer_watch(plan, address, mover, node_sources())
         links = {other: link for other, entry in candidates.items() if (link := plan.failover.vrrp_link(entry))}
         if address and name in links:
             yield keepalived.keepalived(plan, links.pop(name), [link.address for link in links.values()])

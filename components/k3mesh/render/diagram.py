@@ -73,11 +73,12 @@ def _holding(boxes: Boxes, role: str) -> list[str]:
 
 def _forwarding(plan: Plan, boxes: Boxes) -> Iterator[str]:
     balancers = " & ".join(_holding(boxes, plan.balancers.role))
-    yield f"address --> {balancers}"
+    if balancers:
+        yield f"address --> {balancers}"
     for box, nodes in boxes.items():
         served = [name for name, one in services(plan).items() if any(node.name in one.backends for node in nodes)]
         if served:
-            yield f"{balancers} -->|{_label(abridge(served, 3))}| {box}"
+            yield f"{balancers or 'address'} -->|{_label(abridge(served, 3))}| {box}"
 
 
 def _tunnels(plan: Plan, boxes: Boxes) -> Iterator[str]:

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from k3mesh.plan.balancers import BalancerPlan, Frontend
-from k3mesh.plan.network.forwarding import METRICS_PORT
+from k3mesh.plan.mesh import METRICS_PORT
+from k3mesh.plan.network.stacking import listener
 from k3mesh.render.backends import backends
 from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, needrestart_exemption, unit_file
 
@@ -66,8 +67,14 @@ defaults
 """
 
 
-def haproxy(plan: BalancerPlan, departing: Mapping[str, Mapping[str, str]], offline: Collection[str] = ()) -> Service:
-    """`departing` holds mesh addresses by each frontend's `group` and name.
+def haproxy(
+    plan: BalancerPlan,
+    departing: Mapping[str, Mapping[str, str]],
+    offline: Collection[str] = (),
+    *,
+    stacked: bool = False,
+) -> Service:
+    """`departing` holds mesh addresses by each frontend's `group` and name. It is `stacked` on a server.
 
     An `offline` host is no backend: if it runs after all, it passes its checks but has not learnt of newer peers.
     """
@@ -77,18 +84,19 @@ def haproxy(plan: BalancerPlan, departing: Mapping[str, Mapping[str, str]], offl
         listed = {**departing.get(frontend.group, {}), **frontend.backends}
         addresses = {name: address for name, address in listed.items() if name not in offline}
         checks = (frontend.plain_check or frontend.name, frozenset(addresses.items()))
-        lines += [*_frontend(frontend, plan.ipv6), *backends(frontend, addresses, checkers.get(checks))]
+        lines += [*_frontend(frontend, plan.ipv6, stacked), *backends(frontend, addresses, checkers.get(checks))]
         checkers.setdefault(checks, frontend.name)
     text = HEADER + _PREAMBLE + "\n".join((*lines, *_metrics(plan))) + "\n"
     config = File(path=CONFIG, content=text, effect="reload", check=("haproxy", "-c", "-f"))
     return Service(unit=UNIT, files=(config, unit_file(UNIT, _UNIT), needrestart_exemption(UNIT)))
 
 
-def _frontend(frontend: Frontend, ipv6: bool) -> Iterator[str]:
+def _frontend(frontend: Frontend, ipv6: bool, stacked: bool) -> Iterator[str]:
+    port = listener(frontend.port) if stacked else frontend.port
     yield f"\nfrontend {frontend.name}"
-    yield f"    bind 0.0.0.0:{frontend.port}"
+    yield f"    bind 0.0.0.0:{port}"
     if ipv6:
-        yield f"    bind [::]:{frontend.port} v6only"
+        yield f"    bind [::]:{port} v6only"
     if not frontend.quick_check:
         yield f"    maxconn {_CONNECTIONS_PER_FORWARD}"
 

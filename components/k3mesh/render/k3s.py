@@ -57,6 +57,9 @@ def k3s_service(
     ]
     if node.role == "server":
         files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))
+    if node.reads:
+        digests = f"{HEADER}# k3s restarts when one of these files of setup changes.\n{json.dumps(node.reads)}\n"
+        files.append(File(path="/etc/rancher/k3s/k3mesh-setup.digests", content=digests, mode=0o600))
     if plan.registries:
         files += registry_files(plan.registries, registry_passwords or {})
     return Service(unit=UNITS[node.role], files=tuple(files))

@@ -4,9 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 
 from k3mesh.plan.balancers import BalancerPlan
-from k3mesh.plan.mesh import INTERFACE
+from k3mesh.plan.mesh import INTERFACE, METRICS_PORT
 from k3mesh.plan.network.failover import SharedSegment
-from k3mesh.plan.network.forwarding import METRICS_PORT
 from k3mesh.plan.network.links import Link
 from k3mesh.render import haproxy, service
 from k3mesh.render.service import HEADER, RUN_FOLDER, TUNNEL_UNIT, File, Service, unit_file
@@ -129,5 +128,5 @@ RestartSec=1
 WantedBy=multi-user.target
 """
     config = File(path=WATCH_CONFIG, content=json.dumps(settings, indent=2) + "\n", mode=0o600)
-    programs = service.program_files(sources, "balancer_watch", "conntrack", "floating_ip", "holder")
+    programs = service.program_files(sources, "balancer_watch", "conntrack", "floating_ip", "holder", "move_command")
     return Service(unit=WATCH_UNIT, files=(config, unit_file(WATCH_UNIT, text), *programs))

@@ -10,6 +10,7 @@ from k3mesh.plan.k3s import IPV6_ONLY
 from k3mesh.plan.record import digest
 from k3mesh.render.yaml_text import yaml_text
 from k3mesh.spec.kubernetes_values import Version
+from k3mesh.spec.network_values import literal
 
 Manifest = dict[str, Any]
 OURS = {"app.kubernetes.io/managed-by": "k3mesh"}
@@ -31,10 +32,10 @@ def overlaid(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, An
     return both
 
 
-def _entry_point(host_port: int, trusted: tuple[str, ...]) -> dict[str, Any]:
+def _entry_point(host_port: int, trusted: list[str]) -> dict[str, Any]:
     return {
         "hostPort": host_port,
-        "proxyProtocol": {"trustedIPs": [f"{address}/32" for address in trusted]},
+        "proxyProtocol": {"trustedIPs": trusted},
         "transport": {
             "respondingTimeouts": {"readTimeout": "3600s", "idleTimeout": "3600s"},
             # A pod that is told to stop serves on until the balancers have seen its ping fail.
@@ -51,19 +52,19 @@ def _pod_values(ingress: IngressPlan, version: str) -> dict[str, Any]:
         "nodeSelector": {LABEL: "true"},
         "tolerations": [{"operator": "Exists"}],
         "ports": {
-            "web": _entry_point(ingress.http.node_port, ingress.trusted),
-            "websecure": _entry_point(ingress.https.node_port, ingress.trusted),
+            "web": _entry_point(ingress.http.node_port, ingress.trusted_cidrs),
+            "websecure": _entry_point(ingress.https.node_port, ingress.trusted_cidrs),
             "traefik": {"hostPort": PING.port},
         },
         "providers": {"kubernetesIngress": {"publishedService": {"enabled": False}}},
     }
-    release = Version.parse(version)
-    if release.patch >= CHART_40_FROM.get(release.minor, 0):
-        values["service"] = {"spec": {"type": "ClusterIP"}}
+    release, kind = Version.parse(version), "ip" if literal(ingress.address) else "hostname"
+    chart_40 = release.patch >= CHART_40_FROM.get(release.minor, 0)
+    values["service"] = {"spec": {"type": "ClusterIP"}} if chart_40 else {"type": "ClusterIP"}
+    if chart_40 and kind == "ip":
         values["providers"]["kubernetesIngress"]["ingressEndpoint"] = {"ip": ingress.address}
     else:
-        values["service"] = {"type": "ClusterIP"}
-        values["additionalArguments"] = [f"--providers.kubernetesingress.ingressendpoint.ip={ingress.address}"]
+        values["additionalArguments"] = [f"--providers.kubernetesingress.ingressendpoint.{kind}={ingress.address}"]
     return overlaid(values, ingress.values)
 
 

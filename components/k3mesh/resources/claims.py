@@ -33,5 +33,5 @@ def _claims(plan: MeshPlan) -> Iterator[tuple[str, str, object]]:
     for member in (member for member in plan.members.values() if not member.login.provisioned):
         login = member.login
         yield f"{member.path}.address", login.address, (login.jump, login.port or 22)
-        if shared := plan.profiles[member.role].shared_address:
+        if shared := plan.profile_of(member).shared_address:
             yield "endpoint.vip", str(ip_interface(shared).ip), (login.jump, member.site)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import pulumi
@@ -10,11 +11,12 @@ import pulumi_kubernetes as k8s
 from pulumi import Output, ResourceOptions
 
 from k3mesh.lifecycle.k3s.observed import WARN_WITHIN
-from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob, Job, K3sJob
+from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob, Job, K3sJob, ResizeJob
 from k3mesh.phases.outcomes import Generated, Outcome, Retired, Verified
 from k3mesh.plan import Plan, build_plan, plan_settings
 from k3mesh.plan.charts.certificates import Served
 from k3mesh.plan.credentials import HetznerApi
+from k3mesh.plan.hetzner.machines import HetznerPlan
 from k3mesh.plan.ingress import IngressPlan
 from k3mesh.remote.access import Access
 from k3mesh.resources import phase
@@ -30,6 +32,7 @@ from k3mesh.resources.ingress import Ingress, IngressArgs
 from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServersArgs
 from k3mesh.resources.mesh import Mesh, MeshArgs
 from k3mesh.resources.rancher import RancherArgs
+from k3mesh.resources.setup_files import with_project_files
 from k3mesh.spec import ClusterSpec, Refusal
 
 if TYPE_CHECKING:
@@ -65,6 +68,7 @@ class ClusterBase(pulumi.ComponentResource):
         prepare_program()
         self._prefix, self._credentials = name, credentials or Credentials()
         outline = checked(build_plan, spec) if isinstance(spec, ClusterSpec) else checked(plan_settings, spec)
+        outline = checked(with_project_files, outline, Path())
         if problems := self._credentials.missing(outline):
             refuse(Refusal(problems))
         self.outline = outline
@@ -95,6 +99,7 @@ class ClusterBase(pulumi.ComponentResource):
             keyring=self._guards.keyring,
             on_vm=self._guards.guard,
             api_sources=lambda so_far: applied(build_plan, self._spec, so_far).api_sources,
+            resolved=applied(build_plan, self._spec).apply(lambda plan: cast(HetznerPlan, plan.hetzner)),
         )
 
     def mesh_args(self, machines: "HetznerMachines | None" = None) -> MeshArgs:
@@ -103,7 +108,7 @@ class ClusterBase(pulumi.ComponentResource):
         self._plan = plan = applied(build_plan, self._spec, machines.provisioned if machines else None)
         self.join_address, self.sans, self.floating_ip = plan.endpoint.url, plan.endpoint.sans, plan.endpoint.address
         self.nodes = plan.apply(_node_table)
-        return MeshArgs(plan.mesh, self._keyring, gate=self._check_takeover)
+        return MeshArgs(plan.mesh, self._keyring, gate=self._check_takeover, setup_secrets=self._supplied.setup_secrets)
 
     def balancer_args(self, mesh: Mesh) -> BalancerPairArgs:
         return BalancerPairArgs(mesh, self._plan.balancers, self._failover)
@@ -127,10 +132,17 @@ class ClusterBase(pulumi.ComponentResource):
         ).apply(lambda parts: ClusterJob(**parts, addons=outline.addons))
         # Up to date even when the servers' phase fails, which is when `k3mesh restore` needs it.
         phase.stored(self, f"{name}-record", job)
-        earlier = [mesh.connected, balancers.balanced, servers.converged, agents.converged, agents.labelled]
+        earlier: list[phase.Phase[Any]] = [
+            mesh.connected,
+            balancers.balanced,
+            servers.converged,
+            agents.converged,
+            agents.labelled,
+        ]
         retired = phase.repeating(self, name, "retire", job, Retired, follows=earlier)
         self._guards.release(retired.outcome, plan.mesh)
-        verified = phase.repeating(self, name, "verify", job, Verified, follows=[*earlier, retired])
+        earlier += [retired, self._resize(outline.hetzner, retired)] if outline.hetzner else [retired]
+        verified = phase.repeating(self, name, "verify", job, Verified, follows=earlier)
         working = verified.stop_if_skipped(self._begun)
         applied(self._warn_of, verified.outcome.first_expiry, servers.admin.expires)
         kubeconfig: Output[str] = Output.secret(servers.admin.apply(lambda admin: admin.kubeconfig))
@@ -144,6 +156,11 @@ class ClusterBase(pulumi.ComponentResource):
         if outline.volumes:
             child = ResourceOptions(parent=self)
             HetznerVolumes(f"{name}-volumes", self._addons, outline.volumes, self._hetzner_api, child)
+
+    def _resize(self, hetzner: HetznerPlan, retired: phase.Phase[Retired]) -> phase.Phase[Outcome]:
+        types = {node: vm.type for node, vm in hetzner.vms.items()}
+        job = applied(lambda job, api: ResizeJob(**dict(job), api=api, types=types), self._job, self._hetzner_api)
+        return phase.repeating(self, self._prefix, "resize", job, Outcome, hosts=types, after=[retired.command])
 
     def ingress_args(self) -> IngressArgs:
         if not self.outline.ingress:

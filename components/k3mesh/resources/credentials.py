@@ -40,6 +40,8 @@ class Credentials:
     rancher_certificate: Input[str] | None = None
     rancher_key: Input[str] | None = None
     rancher_ca: Input[str] | None = None
+    setup_secrets: Input[Mapping[str, Input[str]]] | Input[str] | None = None
+    """The texts of secret files, by the names that `setup.files` gives them. A mapping, or JSON."""
 
     def missing(self, plan: Plan) -> list[Problem]:
         problems = []
@@ -73,7 +75,8 @@ class Supplied:
 
     values: dict[str, str]
     registry_passwords: dict[str, str]
-    certificate: Served | None = None
+    certificate: Served | None
+    setup_secrets: dict[str, str]
 
     def tokens(self, generated: Generated) -> Tokens:
         return Tokens(
@@ -133,9 +136,26 @@ def _registry_passwords(given: object, plan: Plan, problems: list[Problem]) -> d
     return passwords
 
 
+def _setup_secrets(given: object, plan: Plan, problems: list[Problem]) -> dict[str, str]:
+    def fix(name: str) -> str:
+        return f"""{_SET} --path 'setupSecrets["{name}"]' < FILE"""
+
+    written = from_config_value(given) if given is not None else {}
+    if not isinstance(written, Mapping) or not all(isinstance(text, str) for text in written.values()):
+        problems.append(Problem("setupSecrets", f"must hold a text for each name. Remove it first. {fix('NAME')}"))
+        return {}
+    texts = {str(name).strip().lower(): text for name, text in sorted(written.items())}
+    named = {file.secret for setup in plan.mesh.setups.values() for file in setup.files.values() if file.secret}
+    for name in sorted(texts.keys() ^ named):
+        unused = f"has {name}, which is no file's secret under setup.files. Name it there, or remove it."
+        problems.append(Problem("setupSecrets", unused if name in texts else f"lacks {name}. {fix(name)}"))
+    return texts
+
+
 def _check(given: dict[str, Any], plan: Plan) -> Supplied:
     problems: list[Problem] = []
     passwords = _registry_passwords(given.pop("registry_passwords"), plan, problems)
+    setup_secrets = _setup_secrets(given.pop("setup_secrets"), plan, problems)
     values = {name: str(value).strip() for name, value in given.items() if value is not None}
     for name, key in (("server_token", "serverToken"), ("agent_token", "agentToken")):
         if name in values:
@@ -155,4 +175,4 @@ def _check(given: dict[str, Any], plan: Plan) -> Supplied:
     certificate = _certificate(values, plan, problems)
     if problems:
         refuse(Refusal(problems))
-    return Supplied(values, passwords, certificate)
+    return Supplied(values, passwords, certificate, setup_secrets)

@@ -10,6 +10,7 @@ from pulumi import Output, Resource
 from k3mesh.phases.jobs import ClusterJob, IngressJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.ingress import LABEL, IngressPlan
+from k3mesh.plan.outline import UNKNOWN_ADDRESS
 from k3mesh.render.packaged import TRAEFIK_CONFIG, traefik_config
 from k3mesh.resources import phase
 from k3mesh.resources.addons import Addons
@@ -53,7 +54,7 @@ class Ingress(pulumi.ComponentResource):
         self._prefix, self._args = name, args
         self.ports = {forward.name: forward.node_port for forward in args.outline.forwards}
         self.node_selector = {LABEL: "true"}
-        self.trusted_cidrs = [f"{address}/32" for address in args.outline.trusted]
+        self.trusted_cidrs = [cidr for cidr in args.outline.trusted_cidrs if cidr != f"{UNKNOWN_ADDRESS}/32"]
         configured = [self._configure_traefik()] if args.outline.controller == "traefik" else []
         self.answered = self._await_answer(name, configured, insists=False)
         self.register_outputs({})

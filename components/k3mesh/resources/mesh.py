@@ -33,6 +33,8 @@ class MeshArgs:
     gate: Callable[[Output[Access]], pulumi.Resource] | None = None
     """Makes a read-only check of the hosts. No host is changed until the resource that it returns exists."""
     _: KW_ONLY
+    setup_secrets: Input[dict[str, str]] | None = None
+    """With a `plan`: the texts of its secret files."""
     hosts: Mapping[str, Host | Input[str] | Mapping[str, Any]] | None = None
     """By name: a `Host`, or only its address."""
     network: Network | Mapping[str, Any] | None = None
@@ -86,7 +88,8 @@ class Mesh(pulumi.ComponentResource):
         self.access = applied(KnownHosts.access, preflight.outcome, asked.keyring, asked.mesh)
         # In the state before any host is changed, so that a failed first run can be destroyed too.
         cleanup = phase.on_delete(self, name, "cleanup", self.access.apply(lambda access: AccessJob(access=access)))
-        job = applied(MeshJob, access=self.access, mesh=plan)
+        secrets = {} if args.setup_secrets is None else args.setup_secrets
+        job = applied(MeshJob, access=self.access, mesh=plan, setup_secrets=secrets)
         hosts, tunnels = plan.apply(triggers.of_mesh), plan.apply(triggers.of_tunnels)
         after = [cleanup, args.gate(self.access)] if args.gate else [cleanup]
         self.connected = phase.repeating(self, name, "connect", job, Outcome, hosts=hosts, shared=tunnels, after=after)

@@ -45,6 +45,7 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
         rancher_certificate=config.get_secret("rancherCertificate"),
         rancher_key=config.get_secret("rancherKey"),
         rancher_ca=config.get_secret("rancherCa"),
+        setup_secrets=config.get_secret("setupSecrets"),
     )
 
 

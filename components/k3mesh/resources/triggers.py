@@ -20,7 +20,11 @@ def of_mesh(mesh: MeshPlan) -> dict[str, str]:
     """Without the tunnel's file, which lists every peer."""
     desired = DesiredState(assumed_roster(mesh), mesh)
     _, _, watch = map(_files, desired.services(next(iter(mesh.members))))
-    return {name: digest(one, watch, _files(next(desired.services(name)))) for name, one in mesh.members.items()}
+    setups = {name: [digest(setup)] for name, setup in mesh.setups.items()}
+    return {
+        name: digest(one, watch, _files(next(desired.services(name))), *setups.get(one.setup or "", ()))
+        for name, one in mesh.members.items()
+    }
 
 
 def of_tunnels(mesh: MeshPlan) -> str:

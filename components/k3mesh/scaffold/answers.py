@@ -8,7 +8,9 @@ from k3mesh.plan.network.endpoint import is_private
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.network_values import literal
 
-KINDS = ("hetzner", "onprem", "hybrid")
+# The kinds at Hetzner whose servers are the only VMs, and how many.
+ONLY_SERVERS = {"hetzner-three": 3, "hetzner-single": 1}
+KINDS = ("hetzner", "onprem", "hybrid", *ONLY_SERVERS)
 HOST_FORM = "[NAME=][USER@]ADDRESS[:PORT]"
 DEFAULT_NAME, DEFAULT_LOCATION = "prod", "fsn1"
 _KEYS = {"--name": "name", "--k3s-version": "version", "--release-mirror": "releaseMirror"}
@@ -27,8 +29,10 @@ def settings_from(answers: Mapping[str, str]) -> dict[str, Any]:
     """`answers` are by flag."""
     settings: dict[str, Any] = {key: answers[flag] for flag, key in _KEYS.items() if flag in answers}
     if answers["--kind"] == "onprem":
-        settings["endpoint"] = {"vip": answers.get("--vip")}
-        pools = {"lb": _own(answers, "lb", "balancer"), "server": _own(answers, "server", "server")}
+        if endpoint := {key: answers[f"--{key}"] for key in ("vip", "address") if answers.get(f"--{key}")}:
+            settings["endpoint"] = endpoint
+        pools = {"lb": _own(answers, "lb", "balancer")} if items(answers.get("--balancer")) else {}
+        pools["server"] = _own(answers, "server", "server")
     else:
         pools = _at_hetzner(answers)
     if items(answers.get("--agent")):
@@ -46,6 +50,8 @@ def _at_hetzner(answers: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     def vms(role: str, count: int, server_type: str) -> dict[str, Any]:
         return {"role": role, "count": count, "type": server_type, "location": location, "image": IMAGE}
 
+    if count := ONLY_SERVERS.get(answers["--kind"]):
+        return {"server": vms("server", count, answers.get("--type") or usual)}
     pools = {"lb": vms("balancer", 2, small), "server": vms("server", 3, answers.get("--type") or usual)}
     return pools | ({"web": vms("agent", 2, answers.get("--type") or usual)} if answers["--kind"] == "hetzner" else {})
 

@@ -6,6 +6,7 @@ from k3mesh.spec.pools import Host, Pool
 from k3mesh.spec.problems import Problem, Refusal
 from k3mesh.spec.rancher import LetsEncrypt, RancherSpec
 from k3mesh.spec.registries import Registries
+from k3mesh.spec.setup import Setup
 
 __all__ = [
     "Backups",
@@ -23,4 +24,5 @@ __all__ = [
     "Refusal",
     "Registries",
     "S3Target",
+    "Setup",
 ]

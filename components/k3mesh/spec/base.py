@@ -21,15 +21,23 @@ def is_deferred(value: object) -> bool:
     return hasattr(type(value), "apply")
 
 
+class OrOutput:
+    """Lets a Deferred through a field unchecked. It is checked once it is known, and `outlined` stands in till then."""
+
+    @staticmethod
+    def __get_pydantic_core_schema__(source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        return core_schema.no_info_wrap_validator_function(
+            lambda value, check: value if is_deferred(value) else check(value), handler(source)
+        )
+
+
 class MayBeDeferred:
-    """Lets a Deferred through a field unchecked. It is checked once it is known."""
+    """The same for a field whose type says so, since its readers must look."""
 
     @staticmethod
     def __get_pydantic_core_schema__(source: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
         plain, _deferred = source.__args__
-        return core_schema.no_info_wrap_validator_function(
-            lambda value, check: value if is_deferred(value) else check(value), handler(plain)
-        )
+        return OrOutput.__get_pydantic_core_schema__(plain, handler)
 
 
 def fold(key: object) -> str:

@@ -4,14 +4,23 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from k3mesh.spec.base import Settings
+from k3mesh.spec.base import OrOutput, Settings
 from k3mesh.spec.ingress import ForwardSpec, IngressSpec, bare_controller, bare_port
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION, K3sVersion
-from k3mesh.spec.network_values import Cidr, Ipv4Range, certificate_name, endpoint_name, virtual_ip, web_address
+from k3mesh.spec.network_values import (
+    Cidr,
+    Ipv4Range,
+    certificate_name,
+    endpoint_name,
+    reachable_name,
+    virtual_ip,
+    web_address,
+)
 from k3mesh.spec.pools import MOST_NODES, Pool
 from k3mesh.spec.rancher import RancherSetting
 from k3mesh.spec.registries import Registries
 from k3mesh.spec.schedule import cron_schedule
+from k3mesh.spec.setup import Setup
 from k3mesh.spec.values import (
     DNS_LABEL,
     Boolean,
@@ -39,8 +48,17 @@ class EndpointSpec(Settings):
     Example: `EndpointSpec(vip="192.0.2.100/24", dns_names=["k8s.example.com"])`
     """
 
-    vip: Annotated[str, virtual_ip] | None = Field(
-        None, description="For balancers on existing hosts: a free address on the segment that they share."
+    vip: Annotated[str, virtual_ip, OrOutput] | None = Field(
+        None, description="On existing hosts: a free address for the balancers, or else the servers, to share."
+    )
+    move_command: Text | None = Field(
+        None, description="With a provider's floating address as `vip`: a shell command that routes it to its host."
+    )
+    address: Annotated[str, reachable_name, OrOutput] | None = Field(
+        None, description="Instead of `vip`: the address or name of a load balancer that someone else runs."
+    )
+    balancer_cidrs: Annotated[tuple[Cidr, ...], words] = Field(
+        (), description="With `address`: where that balancer connects from, besides `address` and `adminCidrs`."
     )
     dns_names: Annotated[tuple[Annotated[str, endpoint_name], ...], words] = Field(
         (), description="Names to add to the certificate. You create the DNS records."
@@ -48,7 +66,7 @@ class EndpointSpec(Settings):
     extra_sans: Annotated[tuple[Annotated[str, certificate_name], ...], words] = Field(
         (), description="Further addresses or names for the certificate, such as a VPN's or a router's."
     )
-    port: Port = Field(6443, description="The API's port on the balancers.")
+    port: Port = Field(6443, description="The API's port at the endpoint.")
     virtual_mac: Boolean = Field(
         False, description="Move a MAC address with the VIP, for routers that ignore gratuitous ARP."
     )
@@ -92,7 +110,7 @@ class S3Target(Settings):
     Example: `S3Target(bucket="my-backups", endpoint="s3.example.com")`
     """
 
-    bucket: Text = Field(description="The bucket's name.", examples=["my-backups"])
+    bucket: Annotated[Text, OrOutput] = Field(description="The bucket's name.", examples=["my-backups"])
     endpoint: Text | None = Field(None, description="Host of an S3-compatible store. AWS if left out.")
     region: Text | None = Field(None, description="The bucket's region.")
     folder: Text | None = Field(None, description="A prefix inside the bucket.")
@@ -136,10 +154,10 @@ class ClusterSpec(Settings):
         description="The machines, by pool name.",
         examples=["{server: {role: server, count: 3, type: cpx22, location: fsn1}}"],
     )
-    admin_cidrs: Annotated[tuple[Cidr, ...], words] = Field(
+    admin_cidrs: Annotated[tuple[Annotated[Cidr, OrOutput], ...], words, OrOutput] = Field(
         (), description="Who may reach the API and, at Hetzner, SSH."
     )
-    endpoint: EndpointSpec = Field(EndpointSpec(), description="The floating address.")
+    endpoint: EndpointSpec = Field(EndpointSpec(), description="The address of the API and the ingress.")
     network: Network = Field(Network(), description="Ranges and MTU.")
     cni: Annotated[Literal["flannel", "none"], choice("flannel", "none", mistaken=_OTHER_CNIS)] = Field(
         "flannel", description="`none` if you install your own. Fixed at bootstrap."
@@ -148,7 +166,7 @@ class ClusterSpec(Settings):
         None, description="Ports 80 and 443. Traefik on all agents if left out."
     )
     forward: Annotated[dict[Name, Annotated[ForwardSpec, bare_port]], BeforeValidator(distinct_names)] = Field(
-        {}, description="Further TCP ports, each under a name of your choice."
+        {}, description="Further ports, each under a name of your choice."
     )
     service_lb: Boolean | None = Field(
         None, description="True keeps k3s's ServiceLB, which opens LoadBalancer Services on every node's own address."
@@ -166,6 +184,7 @@ class ClusterSpec(Settings):
     hetzner: HetznerSpec = Field(HetznerSpec(), description="Settings for Hetzner.")
     backups: Backups = Field(Backups(), description="etcd snapshots.")
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")
+    setup: Setup = Field(Setup(), description="Packages, files, a script and sysctls for every host.")
     release_mirror: Annotated[str, web_address] = Field(
         GITHUB_RELEASES, description="Where releases come from: `<mirror>/<version>/<file>`, laid out as on GitHub."
     )

@@ -55,12 +55,13 @@ class IngressSpec(Settings):
 
 
 class ForwardSpec(Settings):
-    """A further TCP port of the floating address.
+    """A further port of the endpoint.
 
     Example: `ForwardSpec(port=5432, pools=["db"], target_port=30432)`
     """
 
-    port: Port = Field(description="The port on the floating address.", examples=["5432"])
+    port: Port = Field(description="The port at the endpoint.", examples=["5432"])
+    protocol: Annotated[Literal["tcp", "udp"], choice("tcp", "udp")] = Field("tcp", description="`tcp` or `udp`.")
     pools: PoolNames = Field((), description="Where it goes. Else all agents, or the servers if there are none.")
     target_port: Port | None = Field(None, description="The host port or NodePort there. The same if left out.")
     proxy_protocol: Boolean = Field(False, description="Send the client's address by PROXY protocol.")

@@ -76,6 +76,11 @@ def certificate_name(value: object) -> str:
     )
 
 
+@reads(STRING)
+def reachable_name(value: object) -> str:
+    return _usable(address) if (address := literal(word := certificate_name(value))) else word
+
+
 def host_address(value: object) -> str:
     word = re.sub(r"^([\d.]+)/32$|^([\da-f:]+)/128$", r"\1\2", _written(value))
     if address := literal(word.strip("[]")):

@@ -9,6 +9,7 @@ from k3mesh.spec.base import Deferred, MayBeDeferred, Settings, is_deferred
 from k3mesh.spec.json_schema import either, reads
 from k3mesh.spec.kubernetes_values import Labels, Taints
 from k3mesh.spec.network_values import ONE_OR_TWO, HostAddresses, HostKey, Ip, Jump, SshUser
+from k3mesh.spec.setup import Setup
 from k3mesh.spec.values import (
     Boolean,
     Name,
@@ -72,10 +73,6 @@ class Host(Settings):
     labels: Labels = Field({}, description="Node labels, on top of the pool's.")
     taints: Taints = Field((), description="Node taints, on top of the pool's.")
 
-    @property
-    def is_deferred(self) -> bool:
-        return any(is_deferred(value) for _, value in self)
-
 
 @reads(lambda hosts: hosts | {"additionalProperties": either(hosts["additionalProperties"], ONE_OR_TWO)})
 def bare_addresses(hosts: object) -> object:
@@ -110,7 +107,7 @@ class Pool(Settings):
         None, description="How many Hetzner VMs. They are named `<pool>-1`, `<pool>-2` and so on."
     )
     type: Annotated[str, matching(r"[a-z]+\d+[a-z0-9-]*", "Give a Hetzner type, like cpx22.")] | None = Field(
-        None, description="Hetzner server type, like `cpx22`. Fixed once a VM exists."
+        None, description="Hetzner server type, like `cpx22`. A change resizes the VMs, one at a time."
     )
     location: Annotated[str | tuple[str, ...], _locations] | None = Field(
         None,
@@ -138,6 +135,7 @@ class Pool(Settings):
     labels: Labels = Field({}, description="Node labels, role labels included.")
     taints: Taints = Field((), description="Node taints, as `key=value:Effect`.")
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Lists add to the cluster's.")
+    setup: Setup = Field(Setup(), description="For its hosts, on top of the cluster's.")
     airgap_images: Boolean | None = Field(None, description="Overrides the cluster's `airgapImages`.")
 
 

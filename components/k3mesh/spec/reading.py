@@ -16,6 +16,7 @@ from k3mesh.spec.pools import MOST_NODES, Host, Pool
 from k3mesh.spec.problems import Problem, Refusal, closest, suggest
 from k3mesh.spec.rancher import LetsEncrypt, RancherSpec
 from k3mesh.spec.registries import Registries
+from k3mesh.spec.setup import Setup
 from k3mesh.spec.stack_file import SECRET_KEYS
 from k3mesh.spec.values import LONGEST_LIST, shown
 
@@ -31,12 +32,13 @@ _HOMES: dict[str, type[Settings]] = {
     "registries": Registries,
     "rancher": RancherSpec,
     "rancher.letsEncrypt": LetsEncrypt,
+    "setup": Setup,
     "a pool": Pool,
     "a host": Host,
 }
 _OTHER_SECRETS = ("token", "hcloudToken", "sshKey", "accessKey", "secretKey", "password", "certificate")
 _SECRET_KEYS = set(map(fold, (*SECRET_KEYS, *_OTHER_SECRETS)))
-_KEYED_BY_NAME = ("pools", "hosts", "forward", "ports", "mirrors", "configs")
+_KEYED_BY_NAME = ("pools", "hosts", "forward", "ports", "mirrors", "configs", "files")
 _MOST_VALUES = 50_000
 _DEEPEST = 12
 

@@ -14,6 +14,7 @@ SECRET_KEYS = (
     "s3AccessKey",
     "s3SecretKey",
     "registryPasswords",
+    "setupSecrets",
     "rancherCertificate",
     "rancherKey",
     "rancherCa",

@@ -37,7 +37,8 @@ class MockNode:
 
 def render(connect: MockResource, later: Iterable[MockResource]) -> dict[str, MockNode]:
     """The online hosts of one mesh. `later` are the resources that follow its connect phase."""
-    mesh = MeshJob(**connect.job).mesh
+    connecting = MeshJob(**connect.job)
+    mesh = connecting.mesh
     assumed = assumed_roster(mesh, (mesh.members[name] for name in mesh.online), link="eth0").entries
     keyed = {name: one.model_copy(update={"public_key": f"@PUBLIC_KEY_OF_{name}@"}) for name, one in assumed.items()}
     desired = DesiredState(Roster(entries=keyed), mesh)
@@ -55,6 +56,7 @@ def render(connect: MockResource, later: Iterable[MockResource]) -> dict[str, Mo
         joining = tokens.joining(planned.role, planned.join_urls[0]) if planned and tokens else {}
         services = desired.services(member.name, joining)
         files = {file.path: file.content for service in services for file in service.files}
+        files |= {file.path: file.content for file in desired.setup_files(member.name, connecting.setup_secrets)}
         return MockNode(member.name, member.role, member.mesh_address, files)
 
     return {name: node(mesh.members[name]) for name in mesh.online}

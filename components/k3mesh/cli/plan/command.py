@@ -17,6 +17,7 @@ from k3mesh.cli.common import REFUSED, AsJson, Component, reporting_refusals
 from k3mesh.cli.plan.report import Report, summary
 from k3mesh.plan import plan_settings
 from k3mesh.resources.project_files import project_file, read
+from k3mesh.resources.setup_files import with_project_files
 from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.stack_file import cluster_settings
 
@@ -37,7 +38,9 @@ def plan(
         if cluster and not (deployed or stack):
             raise Refusal([Problem("--cluster", "has no effect without --deployed or --stack. Add one.")])
         stack_file = stack_file or stack_files.find(stack)
-        report = Report(plan_settings(*cluster_settings(read(stack_file))))
+        project = project_file(stack_file.parent)
+        planned = plan_settings(*cluster_settings(read(stack_file)))
+        report = Report(with_project_files(planned, (project or stack_file).parent))
         if report.plan.hetzner and (others := stack_files.namesakes(stack_file, report.plan.spec.name)):
             report.beside_others.append(
                 f"name: {report.plan.spec.name} is also the name in {', '.join(others)}. In one Hetzner project the "

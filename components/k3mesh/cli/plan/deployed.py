@@ -8,6 +8,7 @@ from k3mesh.cli.pulumi_cli import ask_pulumi
 from k3mesh.cli.stack_state import StoredCluster, clusters_in, the_one
 from k3mesh.forecast.change import Change
 from k3mesh.forecast.steps import Forecast, forecast
+from k3mesh.phases.jobs import ResizeJob
 from k3mesh.plan import Plan, build_plan
 
 _UNSEEN = (
@@ -33,9 +34,9 @@ def against_export(outline: Plan, export: str, cluster: str | None) -> tuple[Pla
     unfinished = stored.unfinished if clusters else []
     found = forecast(Change(job, compared), finished=not unfinished)
     found.problems[:0] = hetzner.refusals(outline.hetzner)
-    found.steps = (
-        [] if found.problems else [*hetzner.first_steps(compared), *found.steps, *hetzner.last_steps(compared)]
-    )
+    resized = stored.job("resize", ResizeJob)
+    last_steps = hetzner.last_steps(compared, resized.types if resized else {})
+    found.steps = [] if found.problems else [*hetzner.first_steps(compared), *found.steps, *last_steps]
     if unfinished:
         found.notes.append(f"The last pulumi up left undone: {', '.join(unfinished)}. The next also does what it owes.")
     found.notes.append(_UNSEEN)

@@ -1,6 +1,6 @@
 """What the state holds at Hetzner, against what a plan wants there."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
 
@@ -24,7 +24,7 @@ class AtHetzner:
     floating_ips: dict[str, Resource]
     """By family."""
     firewalls: dict[str, Resource]
-    """For `nodes` and `balancers`."""
+    """By the last word of the name."""
 
     @classmethod
     def among(cls, resources: Sequence[Resource], component: str) -> "AtHetzner":
@@ -68,6 +68,8 @@ class AtHetzner:
         for name, vm in ((name, vm) for name, vm in wanted.vms.items() if name not in self.vms):
             orders.setdefault((vm.role == "agent", f"{vm.type} in {vm.location}"), []).append(name)
         yield from (Step("create", tuple(orders[order]), "VM", order[1]) for order in sorted(orders))
+        if wanted.balancing_role == "server" and self._differs("endpoint", wanted.endpoint_rules(plan.api_sources)):
+            yield Step("update", tuple(wanted.balancers), "Hetzner's firewall")
         if balancers and self._differs("joining", wanted.joining_rules(plan.api_sources, known)):
             yield Step("update", balancers, "Hetzner's firewall")
 
@@ -82,7 +84,14 @@ class AtHetzner:
         vms, families = (wanted.vms, wanted.floating_ip_types) if wanted else ({}, ())
         return sorted(self.vms.keys() - vms.keys()), sorted(self.floating_ips.keys() - set(families))
 
-    def last_steps(self, plan: Plan) -> Iterator[Step]:
+    def last_steps(self, plan: Plan, resized: Mapping[str, str]) -> Iterator[Step]:
+        """`resized` has the types of the last run, which the VMs' own state does not follow."""
+        changes: dict[str, list[str]] = {}
+        for name, vm in plan.hetzner.vms.items() if plan.hetzner else ():
+            was = resized.get(name) or (self.vms[name]["outputs"]["serverType"] if name in self.vms else vm.type)
+            if was != vm.type and name not in plan.spec.offline:
+                changes.setdefault(f"{was} to {vm.type}; drained and shut down, one at a time", []).append(name)
+        yield from (Step("resize", tuple(names), "VM", change) for change, names in changes.items())
         vms, families = self._unwanted(plan.hetzner)
         if vms:
             yield Step("delete", tuple(vms), "VM", "with its disk")

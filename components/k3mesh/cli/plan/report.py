@@ -1,13 +1,16 @@
 """All that `k3mesh plan` has found, and its JSON form."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
 from typing import TYPE_CHECKING, Any
+
+from pydantic.alias_generators import to_camel
 
 from k3mesh.cli.common import problems_as_json
 from k3mesh.plan import Plan
 from k3mesh.plan.network.dialling import dialling
 from k3mesh.plan.network.open_ports import open_ports
+from k3mesh.plan.network.other_balancer import wanted_ports
 from k3mesh.plan.nodes import PENDING
 from k3mesh.plan.survival import Relayed, losses, services
 
@@ -49,6 +52,8 @@ def summary(report: Report) -> Json:
         "cost": report.cost and _cost(report.cost),
         "notes": [*(forecast.notes if forecast else ()), *report.notes],
     }
+    if not plan.balancers.balancers:
+        found["balancer"] = _other_balancer(plan)
     return found | ({"steps": _steps(forecast), "problems": problems_as_json(forecast.problems)} if forecast else {})
 
 
@@ -89,6 +94,10 @@ def _ports(plan: Plan) -> list[Json]:
         {"protocol": one.protocol, "port": one.port, "for": one.purpose, "nodes": nodes, "from": one.sources}
         for one, nodes in open_ports(plan).items()
     ]
+
+
+def _other_balancer(plan: Plan) -> list[Json]:
+    return [{to_camel(key): value for key, value in asdict(wanted).items()} for wanted in wanted_ports(plan)]
 
 
 def _failures(plan: Plan, relayed: Relayed) -> list[Json]:

@@ -10,6 +10,7 @@ from k3mesh.cli.table import Rows, plain_console, table
 from k3mesh.plan import Plan
 from k3mesh.plan.network.dialling import dialling
 from k3mesh.plan.network.open_ports import MESH, open_ports
+from k3mesh.plan.network.other_balancer import wanted_ports
 from k3mesh.plan.nodes import PENDING
 from k3mesh.plan.survival import losses, services
 from k3mesh.spec.problems import abridge
@@ -36,6 +37,8 @@ def show(report: Report) -> None:
     section("Nodes", _nodes(plan))
     section("Who dials whom", _dialling(plan))
     section("Open ports", _ports(plan))
+    if not plan.balancers.balancers:
+        section(f"What the balancer at {plan.endpoint.address} must pass through", _other_balancer(plan))
     section("What survives a loss", _losses(plan))
     if report.cost:
         section(f"Monthly cost at Hetzner, in {report.cost.currency}", _cost(report.cost))
@@ -111,6 +114,14 @@ def _ports(plan: Plan) -> Rows:
         rows.setdefault((opening.protocol, opening.purpose, who(set(nodes)), sources), []).append(opening.port or "")
     for (protocol, *rest), ports in rows.items():
         yield f"{protocol.upper()} {', '.join(ports)}", *rest
+
+
+def _other_balancer(plan: Plan) -> Rows:
+    yield "Port", "For", "To port", "Of", "Health check", "PROXY protocol"
+    for one in wanted_ports(plan):
+        backends = abridge((name if address == PENDING else address for name, address in one.backends.items()), 12)
+        port, proxied = f"{one.protocol.upper()} {one.port}", "yes" if one.proxy_protocol else "no"
+        yield port, one.name, str(one.backend_port), backends, one.check, proxied
 
 
 def _losses(plan: Plan) -> Rows:

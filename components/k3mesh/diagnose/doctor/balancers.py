@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.plan.balancers import INGRESS, Frontend
-from k3mesh.plan.hetzner.failover import HetznerFailover
+from k3mesh.plan.network.failover import MovedByCommand, RoutedAddress
 from k3mesh.remote.report import by_common_end
 from k3mesh.render import keepalived
 from k3mesh.spec.problems import abridge
@@ -19,7 +19,7 @@ def backend_states(case: Case, frontend: Frontend) -> dict[str, dict[str, bool]]
             name: name in seen.get(checked[0], {}) and all(seen.get(kind, {}).get(name, True) for kind in checked)
             for name in frontend.backends
         }
-        for balancer, facts in case.seen(case.job.balancers.role).items()
+        for balancer, facts in case.balancers.items()
         if (seen := facts.balancer.backends) is not None
     }
 
@@ -37,20 +37,20 @@ def deprioritised(case: Case) -> list[str]:
 
 def address(case: Case) -> Iterator[Finding]:
     plan, active, floating = case.job.balancers, case.active_balancers, case.job.k3s.endpoint.address
-    at_hetzner = isinstance(plan.failover, HetznerFailover)
+    over_mesh = isinstance(plan.failover, RoutedAddress)
     online = [name for name in plan.balancers if name in case.job.access.logins]
     unseen = [name for name in online if name not in case.facts.hosts and case.serves(name)]
-    departing = case.roster.with_role(plan.role).keys() - plan.balancers.keys()
-    # At Hetzner the election runs over the mesh, so a broken path there already explains two winners.
-    if len(active) > 1 and (not at_hetzner or case.sound(*active[:2])):
-        link = "on the mesh link" if at_hetzner else "between them"
+    departing = case.roster.balancers.keys() - plan.balancers.keys()
+    # If the election runs over the mesh, a broken path there already explains two winners.
+    if len(active) > 1 and (not over_mesh or case.sound(*active[:2])):
+        link = "on the mesh link" if over_mesh else "between them"
         cause = f"{' and '.join(active)} each hold {floating}: they do not hear each other, so connections break."
         fix = f"Let VRRP (IP protocol 112) through {link}, and remove the address if it was added by hand."
         yield Finding(Code.ADDRESS_SPLIT, tuple(active), cause, fix)
-    elif not active and not unseen and not departing and (case.survey.ready or not case.survey.seen):
+    elif online and not active and not unseen and not departing and (case.survey.ready or not case.survey.seen):
         able = [name for name in online if case.serves(name)]
         cause = f"No balancer holds {floating}, so " + (
-            "it cannot fail over." if at_hetzner else "nothing answers there."
+            "it cannot fail over." if over_mesh else "nothing answers there."
         )
         fix = (
             f"keepalived stands aside while it is stopped, or while HAProxy is or has no backend. "
@@ -59,6 +59,24 @@ def address(case: Case) -> Iterator[Finding]:
             else "Bring a balancer back: it takes the address by itself."
         )
         yield Finding(Code.ADDRESS_UNHELD, tuple(online), cause, fix)
+
+
+def move_command(case: Case) -> Iterator[Finding]:
+    for name in case.active_balancers if isinstance(case.job.balancers.failover, MovedByCommand) else ():
+        if (moved := case.facts.hosts[name].balancer.assignment) and moved.error:
+            cause = f"It is the active balancer, but endpoint.moveCommand fails there ({moved.error})."
+            fix = f"Correct the command; it is tried again by itself. See {case.journal(name, keepalived.WATCH_UNIT)}"
+            yield Finding(Code.MOVE_FAILS, (name,), cause, fix)
+
+
+def other_balancer(case: Case) -> Iterator[Finding]:
+    """Someone else's, whose view of its backends cannot be had."""
+    for name, facts in case.facts.hosts.items():
+        for port, why in facts.web_ports.items():
+            if why and case.serves(name):
+                cause = f"Port {port} of {case.job.k3s.endpoint.address} does not answer it ({why})."
+                fix = "See that the ingress controller's pods are ready, and your balancer has what k3mesh plan lists."
+                yield Finding(Code.INGRESS_DOWN, (name,), cause, fix)
 
 
 def backends(case: Case) -> Iterator[Finding]:
@@ -93,7 +111,7 @@ def backends(case: Case) -> Iterator[Finding]:
 
 def _missed(frontend: Frontend, failing: list[tuple[str, str]]) -> Iterator[Finding]:
     for name, others in by_common_end(failing):
-        balancers, nodes = (others, [name]) if name in frontend.backends else ([name], others)
+        balancers, nodes = (others, [name]) if (name, others[0]) in failing else ([name], others)
         cause = (
             f"HAProxy on {abridge(balancers)} takes {abridge(nodes)} for down in its frontend {frontend.name}, "
             "though it answers others."
@@ -111,7 +129,7 @@ def joining(case: Case, explained: bool) -> Iterator[Finding]:
         if not facts.join_urls or None in facts.join_urls.values() or not case.serves(name):
             continue
         url, fault = next((url, fault) for url, fault in facts.join_urls.items() if fault)
-        cut_off = not any(case.sound(name, balancer) for balancer in case.job.balancers.balancers)
+        cut_off = not any(case.sound(name, way) for way in case.job.balancers.balancers or case.job.online("server"))
         if fault.kind == "other-cluster" and not explained:
             cause = f"Another cluster answers it at {url}."
             yield Finding(Code.JOIN_URL_FAILS, (name,), cause, "Give this cluster an endpoint.vip of its own.")

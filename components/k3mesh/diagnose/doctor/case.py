@@ -42,6 +42,10 @@ class Case:
     def seen(self, *roles: str) -> dict[str, HostFacts]:
         return {name: facts for name, facts in self.facts.hosts.items() if self.role(name) in roles}
 
+    @property
+    def balancers(self) -> dict[str, HostFacts]:
+        return {name: facts for name, facts in self.facts.hosts.items() if name in self.job.balancers.balancers}
+
     def address(self, name: str) -> str:
         return self.job.mesh.members[name].mesh_address
 
@@ -61,7 +65,7 @@ class Case:
         return max(copies, key=lambda copy: copy.serial, default=Roster())
 
     @cached_property
-    def _desired(self) -> DesiredState:
+    def desired(self) -> DesiredState:
         job = self.job
         return DesiredState(self.roster, job.resolved_mesh, job.balancers, job.k3s, job.tokens, job.hetzner)
 
@@ -69,7 +73,7 @@ class Case:
         """A node's are listed once for each join URL, since any of them is right."""
         node = self.job.k3s.nodes.get(name)
         joinings = [self.job.tokens.joining(node.role, url) for url in node.join_urls] if node else [{}]
-        return list(dict.fromkeys(one for joining in joinings for one in self._desired.services(name, joining)))
+        return list(dict.fromkeys(one for joining in joinings for one in self.desired.services(name, joining)))
 
     @cached_property
     def routes(self) -> Paths:
@@ -94,8 +98,8 @@ class Case:
     @cached_property
     def active_balancers(self) -> list[str]:
         plan = self.job.balancers
-        address = plan.failover.election_address(len(self.roster.with_role(plan.role) or plan.balancers))
-        return [name for name, facts in self.seen(plan.role).items() if not address or facts.balancer.holds]
+        address = plan.failover.election_address(len(self.roster.balancers or plan.balancers))
+        return [name for name, facts in self.balancers.items() if not address or facts.balancer.holds]
 
     @property
     def routed_to(self) -> dict[str, str | None]:

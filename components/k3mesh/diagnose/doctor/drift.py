@@ -1,6 +1,7 @@
 """Verdicts on where hosts and Nodes have moved away from the plan."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -27,6 +28,9 @@ def _host(case: Case, name: str, facts: HostFacts) -> Iterator[tuple[Code, str, 
     right: dict[str, set[tuple[str, int]]] = defaultdict(set)
     for file in (file for service in case.wanted(name) for file in service.files):
         right[file.path].add(fingerprint(file))
+    for file in case.desired.setup_files(name):
+        # The host reads it as text.
+        right[file.path].add(fingerprint(file.model_copy(update={"content": re.sub(r"\r\n?", "\n", file.content)})))
     there = facts.files or {}
     wrong = {path: there.get(path) for path in right if facts.files is not None and there.get(path) not in right[path]}
     if wrong:

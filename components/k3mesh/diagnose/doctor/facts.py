@@ -53,6 +53,8 @@ class HostFacts(Record):
     tunnel: Tunnel | None = None
 
     balancer: Status = Status()
+    web_ports: dict[str, str | None] = {}
+    """By port of someone else's balancer: why no web server answers there, if none does."""
 
     release_is_current: bool = True
     certificates: tuple[str, ...] = ()

@@ -42,6 +42,7 @@ class Code(StrEnum):
     ADDRESS_SPLIT = "address-split"
     HETZNER_DISAGREES = "hetzner-disagrees"
     HETZNER_API = "hetzner-api"
+    MOVE_FAILS = "move-fails"
     BACKEND_DOWN = "backend-down"
     INGRESS_DOWN = "ingress-down"
     FORWARD_DOWN = "forward-down"

@@ -9,8 +9,9 @@ from k3mesh.diagnose.doctor.hetzner import ask_hetzner
 from k3mesh.node import checkup
 from k3mesh.node.network import probe
 from k3mesh.phases.jobs import ClusterJob
-from k3mesh.plan.k3s import API_PORT
+from k3mesh.plan.balancers import INGRESS
 from k3mesh.plan.mesh import INTERFACE
+from k3mesh.plan.network.endpoint import API_PORT
 from k3mesh.remote.fleet import Fleet, Unreachable
 from k3mesh.remote.report import HostFailure
 from k3mesh.remote.transport import PATIENCE, Transport
@@ -73,6 +74,9 @@ def questions(job: ClusterJob, name: str) -> checkup.Questions:
         # Whether there is an election at all depends on the roster, which is not known yet.
         address = job.balancers.failover.election_address(candidates=2)
         asked["balancer"] = {"address": address, "socket_path": haproxy.SOCKET}
+    if not job.balancers.balancers and name in job.endpoint_users[:1]:
+        ports = [frontend.port for frontend in job.balancers.frontends if frontend.name in INGRESS]
+        asked["web"] = {"address": k3s.endpoint.address, "ports": ports}
     if node := k3s.nodes.get(name):
         asked["node"] = {
             "version": k3s.version,

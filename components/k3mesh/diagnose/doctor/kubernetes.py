@@ -6,7 +6,7 @@ from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.kube.client import is_ready
 from k3mesh.lifecycle.k3s.membership import RESTORE, refuse_split
-from k3mesh.plan.k3s import API_PORT
+from k3mesh.plan.network.endpoint import API_PORT
 from k3mesh.remote.report import Failure, by_common_end
 from k3mesh.render.k3s import UNITS
 from k3mesh.spec.problems import abridge

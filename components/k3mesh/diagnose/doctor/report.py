@@ -49,6 +49,7 @@ def _host(case: Case, name: str) -> Report:
     facts, node = case.facts.hosts.get(name), (case.nodes or {}).get(name)
     return {
         "role": case.role(name),
+        "balances": name in case.job.balancers.balancers,
         "meshAddress": case.address(name),
         "state": "examined" if facts else "silent" if name in case.facts.silent else "offline",
         "nodeReady": is_ready(node) if node else None,

@@ -12,11 +12,11 @@ _IN_ORDER = (
     *(hosts.disks, hosts.services, mesh.peers, mesh.paths),
     *(kubernetes.etcd, kubernetes.servers, kubernetes.names, kubernetes.nodes),
     *(pods.network, pods.dns, hosts.offline),
-    *(balancers.address, hetzner.verdicts, balancers.backends),
+    *(balancers.address, hetzner.verdicts, balancers.move_command, balancers.backends, balancers.other_balancer),
 )
 _BREAK_THE_ENDPOINT = {
     *(Code.ETCD_NO_QUORUM, Code.ETCD_SPLIT, Code.SAN_MISSING),
-    *(Code.ADDRESS_UNHELD, Code.ADDRESS_SPLIT, Code.HETZNER_DISAGREES),
+    *(Code.ADDRESS_UNHELD, Code.ADDRESS_SPLIT, Code.HETZNER_DISAGREES, Code.MOVE_FAILS),
 }
 
 

@@ -10,6 +10,7 @@ from k3mesh.node.network import web
 from k3mesh.phases.jobs import IngressJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.network.forwarding import Forward
+from k3mesh.plan.network.stacking import listener
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure, progress, wait_for
 from k3mesh.render.packaged import revision
@@ -69,16 +70,18 @@ def _await_pods(kube: Kube, job: IngressJob, nodes: list[str]) -> None:
 def _await_nodes(fleet: Fleet, job: IngressJob, nodes: list[str]) -> None:
     roster, names = read_roster(fleet), {job.k3s.nodes[name].mesh_address: name for name in nodes}
 
-    def faults(balancer: str) -> Iterator[str]:
-        seen = status(fleet, job.balancers, roster, balancer)
+    def faults(asker: str) -> Iterator[str]:
+        seen = status(fleet, job.balancers, roster, asker) if job.online_balancers else None
         for forward in job.ingress.forwards:
-            for address, why in _ask(fleet, balancer, list(names), forward, at_node=True).items():
-                yield f"{names[address]} does not answer {balancer} on port {forward.node_port} ({why})"
-            up = seen.up(f"{forward.name}_ready")
-            yield from (f"{name} fails the health check of {balancer}" for name in nodes if name not in up)
+            proxied = forward.proxy_protocol and seen is not None
+            for address, why in _ask(fleet, asker, list(names), forward, forward.node_port, proxied).items():
+                yield f"{names[address]} does not answer {asker} on port {forward.node_port} ({why})"
+            failing = [name for name in nodes if seen and name not in seen.up(f"{forward.name}_ready")]
+            yield from (f"{name} fails the health check of {asker}" for name in failing)
 
     def first_faults() -> str | None:
-        return abridge(fault for balancer in job.online_balancers for fault in faults(balancer)) or None
+        askers = job.online_balancers or job.online("server")[:1]
+        return abridge(fault for asker in askers for fault in faults(asker)) or None
 
     if seen := wait_for(first_faults, _ANSWER_SECONDS):
         ours = "Remove what blocks that in the mesh, or delete Traefik's pod there, which writes its host ports anew"
@@ -86,25 +89,28 @@ def _await_nodes(fleet: Fleet, job: IngressJob, nodes: list[str]) -> None:
         raise Failure(f"Traefik runs, but after {_ANSWER_SECONDS} s {seen}. {fix}.")
 
 
-def _ask(fleet: Fleet, asker: str, addresses: list[str], forward: Forward, *, at_node: bool) -> dict[str, str]:
-    port, proxied = (forward.node_port, forward.proxy_protocol) if at_node else (forward.port, False)
+def _ask(
+    fleet: Fleet, asker: str, addresses: list[str], forward: Forward, port: int, proxied: bool = False
+) -> dict[str, str]:
     distrust_400 = forward.proxy_protocol and not forward.check
     return fleet.call(asker, web.silences, addresses, port, forward.name == "https", proxied, distrust_400)
 
 
 def _silent_ways(fleet: Fleet, job: IngressJob) -> Iterator[str]:
     """Each balancer by itself, so that a failover will work; then the floating address from a node that can use it."""
-    ways = [(name, job.balancers.balancers[name]) for name in job.online_balancers]
-    outside = (name for name, node in job.k3s.nodes.items() if node.join_urls == (job.k3s.endpoint.url,))
-    ways += [(name, job.ingress.address) for name in outside if name in job.access.logins][:1]
-    for asker, address in ways:
+    ways = [(name, job.balancers.balancers[name], name in job.k3s.nodes) for name in job.online_balancers]
+    ways += [(name, job.ingress.address, False) for name in job.endpoint_users[:1]]
+    for asker, address, stacked in ways:
         for forward in job.ingress.forwards:
-            for why in _ask(fleet, asker, [address], forward, at_node=False).values():
-                yield f"port {forward.port} of {address} does not answer {asker} ({why})."
+            port = listener(forward.port) if stacked else forward.port
+            for why in _ask(fleet, asker, [address], forward, port).values():
+                yield f"port {port} of {address} does not answer {asker} ({why})."
 
 
 def _fix(kube: Kube, job: IngressJob) -> str:
     ingress = job.ingress
+    if not job.balancers.balancers:
+        return "Give your balancer what k3mesh plan lists. If it is only for the API, set ingress: unmanaged."
     if ingress.controller == "traefik":
         return "Let ports 80 and 443 through to the balancers."
     node_ports = [

@@ -9,7 +9,7 @@ from k3mesh.phases.jobs import BalanceJob
 from k3mesh.plan.roster import Roster
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure, progress
-from k3mesh.render import haproxy, keepalived
+from k3mesh.render import haproxy, keepalived, udp
 from k3mesh.render.desired import DesiredState
 
 
@@ -21,7 +21,9 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
     """Whoever is on the roster takes part, so departing balancers and backends serve until they are retired."""
     plan = job.balancers
     desired = DesiredState(roster, balancers=plan, hetzner=job.hetzner)
-    departing = [name for name in roster.with_role(plan.role) if name not in plan.balancers]
+    elects = bool(plan.failover.election_address(len(roster.balancers)))
+    # With no election to join, those that leave serve their old address as they are.
+    departing = [name for name in roster.balancers if name not in plan.balancers and elects]
     seen, failures = fleet.attempt([*job.online_balancers, *departing], lambda name: status(fleet, plan, roster, name))
     if ours := [failure for name, failure in failures.items() if name not in departing]:
         raise Failure.of("A balancer did not answer:", ours)
@@ -30,8 +32,10 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
     for name in sorted(seen, key=lambda name: (seen[name].backends is None, seen[name].holds)):
         if seen[name].holds:
             time.sleep(max(0, taking_over - time.monotonic()))
-        if not plan.failover.election_address(len(roster.with_role(plan.role))):
+        if not elects:
             fleet.call(name, services.remove, keepalived.UNIT)
+        if not plan.udp:
+            fleet.call(name, services.remove, udp.UNIT)
         done = fleet.call(name, services.converge, [service.for_host() for service in desired.services(name)])
         for unit, action in done.items():
             progress(name, f"{action} {unit}")
@@ -39,4 +43,5 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
         if done.get(keepalived.UNIT) == "restart":
             taking_over = time.monotonic() + keepalived.STARTUP_SECONDS + 1
         fleet.call(name, steering.reinstate_all, haproxy.SOCKET)
-    progress(await_active(fleet, plan, roster, list(seen)), "is the active balancer")
+    if active := await_active(fleet, plan, roster, list(seen)):
+        progress(active, "is the active balancer")

@@ -24,11 +24,14 @@ class Status(Record):
 
 
 def status(fleet: Fleet, plan: BalancerPlan, roster: Roster, name: str) -> Status:
-    address = plan.failover.election_address(len(roster.with_role(plan.role)))
+    address = plan.failover.election_address(len(roster.balancers))
     return Status.model_validate(fleet.call(name, holder.report, address, haproxy.SOCKET))
 
 
-def await_active(fleet: Fleet, plan: BalancerPlan, roster: Roster, names: list[str]) -> str:
+def await_active(fleet: Fleet, plan: BalancerPlan, roster: Roster, names: list[str]) -> str | None:
+    """None if someone else runs the balancer."""
+    if not names:
+        return None
     active: list[str] = []
 
     def obstacle() -> str | None:
@@ -41,7 +44,8 @@ def await_active(fleet: Fleet, plan: BalancerPlan, roster: Roster, names: list[s
         if not active:
             return f"none of {', '.join(names)} holds it. See journalctl -u {keepalived.UNIT} there."
         ids = {roster.entries[name].member.login.identity for name in names}
-        why = plan.failover.unconfirmed(seen[active[0]].assignment, ids)
+        elected = seen[active[0]]
+        why = plan.failover.unconfirmed(elected.assignment, ids, bool(elected.up(f"{plan.frontends[0].name}_ready")))
         return why and f"{active[0]} was elected, but {why}"
 
     if seen := wait_for(obstacle, _ELECTION_SECONDS):

@@ -15,7 +15,8 @@ _SUCCESSOR_SECONDS = 300
 
 
 def shift(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
-    _await_successors(fleet, job, roster)
+    for balancer in job.online_balancers[:1]:
+        _await_successors(fleet, job, roster, balancer)
     balance.configure(fleet, job, roster.settled(job.mesh))
     kube = Kube(fleet, job.online("server"))
     planned = {name for name, node in job.k3s.nodes.items() if node.in_ingress}
@@ -23,9 +24,8 @@ def shift(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
     fleet.each(sorted(labelled - planned), lambda name: traefik.withdraw(kube, name))
 
 
-def _await_successors(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
+def _await_successors(fleet: Fleet, job: ClusterJob, roster: Roster, balancer: str) -> None:
     """Only for our own ingress: a user's pod may be unable to move until its node is drained."""
-    balancer = job.online_balancers[0]
 
     def only_the_leaving_serve() -> str | None:
         seen = status(fleet, job.balancers, roster, balancer)

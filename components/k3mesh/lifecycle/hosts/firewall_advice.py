@@ -21,8 +21,10 @@ class Traffic:
 def _needs(mesh: MeshPlan, profile: Profile, vrrp_peers: Sequence[str]) -> Iterator[Traffic]:
     yield Traffic(protocol="udp", port=mesh.port)
     yield from (Traffic(protocol="tcp", port=port) for port in profile.public_tcp)
-    for port, sources in profile.limited_tcp.items():
-        yield from (Traffic(protocol="tcp", port=port, source=source) for source in sources)
+    yield from (Traffic(protocol="udp", port=port) for port in profile.public_udp)
+    for protocol, limited in (("tcp", profile.limited_tcp), ("udp", profile.limited_udp)):
+        for port, sources in limited.items():
+            yield from (Traffic(protocol=protocol, port=port, source=source) for source in sources)
     yield from (Traffic(protocol="vrrp", source=peer) for peer in vrrp_peers)
     for routed in (False, True):
         yield Traffic(routed=routed, link=INTERFACE)

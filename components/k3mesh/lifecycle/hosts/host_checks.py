@@ -9,7 +9,7 @@ from k3mesh.node.host import facts
 from k3mesh.node.host.systems import SUPPORTED, SYSTEMS, is_supported
 from k3mesh.node.k3s.download import ARCHITECTURES
 from k3mesh.plan.edits import changed_settings
-from k3mesh.plan.mesh import CGROUP_V2, INTERFACE, Member, MeshPlan
+from k3mesh.plan.mesh import CGROUP_V2, INTERFACE, METRICS_PORT, Member, MeshPlan
 from k3mesh.plan.network.links import Link, shared_link
 from k3mesh.plan.record import FORMAT, NewerFormat
 from k3mesh.spec.problems import Problem, abridge
@@ -39,7 +39,7 @@ def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[Pr
             problems += _marked(mesh, member, marker, owner)
         problems += _newly_claimed(member, found)
         peers = [link.address for other, link in links.items() if link and links[name] and other != name]
-        if found["firewall"] and (rules := missing_rules(found["firewall"], mesh, mesh.profiles[member.role], peers)):
+        if found["firewall"] and (rules := missing_rules(found["firewall"], mesh, mesh.profile_of(member), peers)):
             problems.append(
                 f"{found['firewall']['kind']} would drop the cluster's traffic. Run there:\n" + "\n".join(rules)
             )
@@ -153,21 +153,20 @@ def _marked(mesh: MeshPlan, member: Member, marker: Mapping[str, Any], owner: st
 
 
 def _shared_link(mesh: MeshPlan, name: str, facts: Facts) -> Link | None:
-    profile = mesh.profiles[mesh.members[name].role]
+    profile = mesh.profile_of(mesh.members[name])
     return shared_link(facts["links"], profile.shared_address, profile.shared_link) if profile.shared_address else None
 
 
 def _shared_address(mesh: MeshPlan, member: Member, facts: Facts, link: Link | None) -> Iterator[str]:
     own = {ip_interface(address).ip for addresses in facts["links"].values() for address in addresses}
-    for role, profile in mesh.profiles.items():
-        if not profile.shared_address:
-            continue
-        vip = ip_interface(profile.shared_address).ip
-        if vip in own and not (role == member.role and facts["marker"]):
+    for vip in {ip_interface(one.shared_address).ip for one in mesh.profiles.values() if one.shared_address}:
+        # A server that is to stop balancing may hold it still.
+        may_hold = facts["marker"] and (member.balances or METRICS_PORT in facts["marker"].get("ports", []))
+        if vip in own and not may_hold:
             yield f"endpoint.vip ({vip}) is one of its own addresses. The VIP must be a free address: pick one."
-        elif role == member.role and link is None:
+        elif member.balances and link is None:
             listed = abridge(f"{name} {address}" for name, addresses in facts["links"].items() for address in addresses)
             yield (
                 f"none of its links ({listed}) fits endpoint.vip ({vip}). "
-                "Pick an address on the balancers' segment, or name their link in endpoint.interface."
+                f"Pick an address on the {member.role}s' segment, or name their link in endpoint.interface."
             )

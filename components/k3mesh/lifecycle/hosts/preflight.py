@@ -70,7 +70,7 @@ def examine(
         *path_problems(mesh.with_addresses(resolved)),
         *_displaced(fleet, mesh, roster, facts),
     ]
-    if not problems and not roster.entries:
+    if not problems and not any(entry.shared_link for entry in roster.entries.values()):
         problems += _shared_address_in_use(fleet, mesh, facts)
     return facts, resolved, problems
 
@@ -164,9 +164,9 @@ def _displaced(fleet: Fleet, mesh: MeshPlan, roster: Roster, facts: dict[str, Fa
 
 
 def _shared_address_in_use(fleet: Fleet, mesh: MeshPlan, facts: dict[str, Facts]) -> list[Problem]:
-    """Before the first build nothing of ours holds it, so whatever answers is somebody else."""
+    """Until a host of ours has been given it, none holds it, so whatever answers is somebody else."""
     for name in facts:
-        shared = mesh.profiles[mesh.members[name].role].shared_address
+        shared = mesh.profile_of(mesh.members[name]).shared_address
         if shared and (vip := ip_interface(shared).ip).version == 4:
             if fleet.call(name, probe.echo, addresses=[str(vip)], size=64, seconds=0.6):
                 return [Problem("endpoint.vip", f"{vip} already answers a ping from {name}. Pick a free address.")]

@@ -58,7 +58,7 @@ class ControlPlane:
     @contextmanager
     def deprioritised(self, survey: Survey, name: str) -> Iterator[None]:
         """Meanwhile the balancers prefer the other servers. One that does not answer must not stop a repair."""
-        online = [one for one, entry in self._roster.with_role("balancer").items() if not entry.member.offline]
+        online = [one for one, entry in self._roster.balancers.items() if not entry.member.offline]
         told = online if name in survey.ready and len(survey.ready) > 1 else []
 
         def tell(verb: Callable[[str, str, str], None]) -> None:

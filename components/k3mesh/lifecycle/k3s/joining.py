@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from k3mesh.node.network import probe
 from k3mesh.plan.credentials import Tokens
-from k3mesh.plan.k3s import API_PORT
+from k3mesh.plan.network.endpoint import API_PORT
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import HostFailure, poll, wait_for
 

@@ -50,6 +50,8 @@ class Restoration:
     def describe(self) -> list[str]:
         last = "Every agent restarts, and Nodes that are not in the stack are deleted."
         lost = [f"{', '.join(self.lost)}: no answer, so shut out of the mesh until reinstalled."] if self.lost else []
+        if rivals := [name for name in self.lost if name in self.job.balancers.balancers]:
+            lost.append(f"Keep {', '.join(rivals)} powered off until then, or the endpoint may move there.")
         if self.resumes:
             going_on = f"The restore on {self.first} was cut short, and goes on: the other servers join it."
             return [going_on, *lost, last]

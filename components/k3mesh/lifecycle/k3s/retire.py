@@ -8,7 +8,7 @@ from k3mesh.lifecycle.k3s import local_volumes
 from k3mesh.lifecycle.k3s.agents import batches
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
 from k3mesh.lifecycle.k3s.membership import Survey, refuse_unsafe_removals
-from k3mesh.lifecycle.mesh.prune import drop_departing
+from k3mesh.lifecycle.mesh.prune import drop_departing, is_settled
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.k3s import control
 from k3mesh.phases.jobs import ClusterJob
@@ -22,17 +22,16 @@ def run(fleet: Fleet, job: ClusterJob) -> Retired:
     before, kube = read_roster(fleet), Kube(fleet, job.online("server"))
     if not job.k3s.ships("servicelb"):
         service_lb.sweep(kube)
+    if is_settled(before, job.mesh):
+        return Retired(kept=job.mesh.vm_ids)
     roster = before.settled(job.mesh)
     departing = {name: entry.member.role for name, entry in roster.entries.items() if name not in job.mesh.members}
-    if not departing and not roster.pruning and roster == before:
-        return Retired(kept=job.mesh.vm_ids)
     nodes = _Nodes(ControlPlane(fleet, job, roster), kube, departing)
     nodes.check()
     if roster != before:
         traffic.shift(fleet, job, before)
     nodes.retire()
-    balancers = [name for name, role in departing.items() if role not in UNITS]
-    return Retired(notes=drop_departing(fleet, job.mesh, roster, job, balancers), kept=job.mesh.vm_ids)
+    return Retired(notes=drop_departing(fleet, job.mesh, roster, job), kept=job.mesh.vm_ids)
 
 
 class _Nodes:

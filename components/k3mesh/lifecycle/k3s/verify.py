@@ -13,7 +13,7 @@ from k3mesh.node.network import probe
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.outcomes import Verified
 from k3mesh.plan.addons import AddonPlan
-from k3mesh.plan.k3s import API_PORT
+from k3mesh.plan.network.endpoint import API_PORT
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure, HostFailure, poll, progress, wait_for
 from k3mesh.render.packaged import COREDNS

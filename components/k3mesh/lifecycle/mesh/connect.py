@@ -1,5 +1,6 @@
-"""Claim hosts, install packages, add and update peers, and prove every path. Departing hosts stay peers."""
+"""Claim hosts, install packages, update peers, apply setup, and prove every path. Departing hosts stay peers."""
 
+from k3mesh.lifecycle.hosts import setup
 from k3mesh.lifecycle.hosts.login_keys import settle_login_key
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
@@ -9,7 +10,7 @@ from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.edits import reused_addresses
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.plan.network.links import shared_link
-from k3mesh.plan.roster import Entry
+from k3mesh.plan.roster import Entry, still_balancing
 from k3mesh.remote import keys
 from k3mesh.remote.fleet import LONG_SECONDS, Fleet
 from k3mesh.remote.report import Failure, progress
@@ -21,13 +22,16 @@ def run(fleet: Fleet, job: MeshJob) -> Outcome:
         raise Failure(problem.text)
     notes = fleet.each(mesh.online, lambda name: settle_login_key(fleet, name))
     entries = {name: _resting(entry, mesh) for name, entry in before.entries.items()}
-    entries |= fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name, before.entries.get(name)))
+    prepared = fleet.each(mesh.online, lambda name: _prepare(fleet, mesh, name, before.entries.get(name)))
+    entries |= {name: entry for name, (entry, _) in prepared.items()}
     if returned := [name for name, entry in entries.items() if entry.public_key in before.shut_out]:
         raise Failure(
             f"{', '.join(returned)} was given up as lost in a restore, and its old data could start a second "
             "cluster. Reinstall it and change its generation, or remove it from the stack file."
         )
     tunnels.push(fleet, mesh, before.next(entries=dict(sorted(entries.items()))))
+    # Only now is a host ours for good. Before, a file of setup under k3s's folder would pass for another cluster's.
+    setup.converge(fleet, job, {name: revision for name, (_, revision) in prepared.items()}, before.entries)
     return Outcome(warnings=tuple(tunnels.prove(fleet, mesh)), notes=tuple(filter(None, notes.values())))
 
 
@@ -38,9 +42,11 @@ def _resting(entry: Entry, mesh: MeshPlan) -> Entry:
     return entry.model_copy(update={"member": member})
 
 
-def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> Entry:
+def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> tuple[Entry, str]:
+    """Also returns the revision of its setup."""
     keyring, member = fleet.access.keyring, mesh.members[name]
-    profile = mesh.profiles[member.role]
+    member = still_balancing(member, before.member) if before else member
+    profile = mesh.profile_of(member)
     marker = {
         "owner": keyring.owner,
         "custodian": keyring.custodian,
@@ -56,10 +62,11 @@ def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> E
     if host["installed"]:
         progress(name, f"installed {', '.join(host['installed'])}")
     shared = profile.shared_address
-    return Entry(
+    entry = Entry(
         member=member.model_copy(update={"login": fleet.logins[name]}),
         public_key=host["public_key"],
         ssh_port=host["ssh_port"],
         shared_link=shared_link(host["links"], shared, profile.shared_link) if shared else None,
         lingering={use: port for use, port in (before.serving if before else {}).items() if use not in member.serves},
     )
+    return entry, host["setup"]

@@ -1,39 +1,67 @@
 """Take hosts that have left the plan off the balancers, clean them, and drop them as peers."""
 
+from collections.abc import Callable
+
 from k3mesh.lifecycle.balancers import balance
 from k3mesh.lifecycle.hosts.cleanup import clean
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import services
+from k3mesh.node.network import floating
 from k3mesh.phases.jobs import BalanceJob, PruneJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.mesh import MeshPlan
-from k3mesh.plan.roster import Roster
+from k3mesh.plan.roster import Entry, Roster
 from k3mesh.remote.fleet import Fleet
-from k3mesh.render import keepalived
+from k3mesh.render import haproxy, keepalived, udp
 
 
 def run(fleet: Fleet, job: PruneJob) -> Outcome | None:
     before = read_roster(fleet)
-    roster, departing = before.settled(job.mesh), [name for name in before.entries if name not in job.mesh.members]
-    if not departing and not roster.pruning and roster == before:
+    if is_settled(before, job.mesh):
         return None
     pair = BalanceJob(access=job.access, balancers=job.balancers) if job.balancers else None
-    return Outcome(notes=drop_departing(fleet, job.mesh, roster, pair, departing))
+    return Outcome(notes=drop_departing(fleet, job.mesh, before.settled(job.mesh), pair))
 
 
-def drop_departing(
-    fleet: Fleet, mesh: MeshPlan, roster: Roster, pair: BalanceJob | None, balancers: list[str]
-) -> tuple[str, ...]:
-    """`balancers` are those of them that may hold the address. Returns what was kept or left on them."""
-    staying = {name: entry for name, entry in roster.entries.items() if name in mesh.members}
-    after = roster.next(entries=staying, pruning=True)
+def is_settled(roster: Roster, mesh: MeshPlan) -> bool:
+    return not roster.pruning and roster.entries == _as_planned(roster.settled(mesh), mesh)
+
+
+def _as_planned(roster: Roster, mesh: MeshPlan) -> dict[str, Entry]:
+    """An offline server that is to stop balancing stays in the election, or it would come back as a rival."""
+
+    def planned(name: str, entry: Entry) -> Entry:
+        member = entry.member.model_copy(update={"endpoint": mesh.members[name].endpoint})
+        return entry if mesh.members[name].offline else entry.model_copy(update={"member": member})
+
+    return {name: planned(name, entry) for name, entry in roster.entries.items() if name in mesh.members}
+
+
+def drop_departing(fleet: Fleet, mesh: MeshPlan, roster: Roster, pair: BalanceJob | None) -> tuple[str, ...]:
+    """Returns what was kept or left on them."""
+    after = roster.next(entries=_as_planned(roster, mesh), pruning=True)
     if pair:
-        # They give up the address, but keep forwarding until one that stays has taken it.
-        units = (keepalived.WATCH_UNIT, keepalived.UNIT)
-        fleet.attempt(balancers, lambda name: [fleet.call(name, services.remove, unit) for unit in units])
-        balance.configure(fleet, pair, after)
-    notes = clean(fleet, [name for name in roster.entries if name not in staying])
+        _hand_over(fleet, pair, after, [name for name in roster.balancers if name not in after.balancers])
+    notes = clean(fleet, [name for name in roster.entries if name not in after.entries])
     tunnels.push(fleet, mesh, after)
     tunnels.record(fleet, mesh, after.next(pruning=False))
     return tuple(notes)
+
+
+def _hand_over(fleet: Fleet, pair: BalanceJob, after: Roster, former: list[str]) -> None:
+    """The `former` balancers give up the address, but keep forwarding until one that stays has taken it."""
+
+    def on_each(work: Callable[[str], object]) -> None:
+        # One that leaves the cluster may be dead.
+        fleet.attempt([name for name in former if name not in after.entries], work)
+        fleet.each([name for name in former if name in after.entries], work)
+
+    def stop(*units: str) -> None:
+        on_each(lambda name: [fleet.call(name, services.remove, unit) for unit in units])
+
+    stop(keepalived.WATCH_UNIT, keepalived.UNIT)
+    balance.configure(fleet, pair, after)
+    if addresses := list(pair.balancers.failover.standing_addresses):
+        on_each(lambda name: fleet.call(name, floating.release, addresses))
+    stop(haproxy.UNIT, udp.UNIT)

@@ -34,8 +34,8 @@ def files(placeholder: str) -> dict[str, tuple[str, int]]:
     key = (read(PRIVATE_KEY) or placeholder).strip()
     return {
         path: (hashlib.sha256(text.replace(key, placeholder).encode()).hexdigest(), Path(path).stat().st_mode & 0o777)
-        for unit in _units()
-        for path in load(unit).get("paths", [])
+        for owner in (*_units(), "setup")
+        for path in load(owner).get("paths", [])
         if (text := read(path)) is not None
     }
 

@@ -28,7 +28,7 @@ def run(script: str, stdin: str, seconds: float) -> str:
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-            fault = f"was stopped after {seconds:.0f} s; raise timeout if it needs longer"
+            fault = f"was stopped after {seconds:.0f} s; for a HostCommand, raise timeout if it needs longer"
         stdout.seek(0)
         stderr.seek(0)
         if fault:

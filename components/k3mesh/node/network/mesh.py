@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from .. import tunnel_watch
-from ..host import facts, kernel, logins
+from ..host import facts, kernel, logins, setup
 from ..host.systems import this_system
 from ..services import Service, converge_locked
 from ..system import HostError, exclusive, load, read, run, store, write
@@ -22,6 +22,7 @@ class Prepared(TypedDict):
     installed: list[str]
     links: dict[str, list[str]]
     ssh_port: int
+    setup: str
 
 
 def prepare(marker: dict[str, str], needed: Sequence[str], one_use_key: str | None, ports: list[int]) -> Prepared:
@@ -41,6 +42,7 @@ def prepare(marker: dict[str, str], needed: Sequence[str], one_use_key: str | No
         "public_key": run("wg", "pubkey", stdin=PRIVATE_KEY.read_text()).stdout.strip(),
         "installed": installed,
         "links": facts.links(),
+        "setup": setup.revision(),
         # The login command passes on $SSH_CONNECTION, which sudo would drop.
         "ssh_port": int(sys.argv[-1]),
     }

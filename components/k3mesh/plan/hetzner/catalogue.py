@@ -23,6 +23,7 @@ class _Offer(Record):
 class ServerType(Record):
     name: str
     memory: float
+    disk: float = 0
     architecture: str
     locations: list[_Offer]
 

@@ -1,35 +1,28 @@
-"""VRRP runs over the mesh, and its winner has Hetzner route the floating IPs to it."""
+"""The elected balancer has Hetzner route the floating IPs to it."""
 
 from collections.abc import Collection, Mapping
 
-from k3mesh.plan.mesh import INTERFACE
-from k3mesh.plan.network.failover import Assignment, Failover
-from k3mesh.plan.network.links import Link
-from k3mesh.plan.roster import Entry
+from k3mesh.plan.mesh import Member
+from k3mesh.plan.network.endpoint import UNASSIGNED
+from k3mesh.plan.network.failover import Assignment, RoutedAddress
 
 
-class HetznerFailover(Failover):
+class HetznerFailover(RoutedAddress):
     floating_ips: dict[str, str]
-    election_token: str
 
     @property
     def addresses(self) -> Collection[str]:
         return self.floating_ips.values()
 
-    def election_address(self, candidates: int) -> str | None:
-        """VRRP over the mesh needs a peer."""
-        return self.election_token if candidates > 1 else None
+    @property
+    def redirected(self) -> tuple[str, ...]:
+        return tuple(self.addresses) or (UNASSIGNED,)
 
-    def vrrp_link(self, balancer: Entry) -> Link:
-        return Link(name=INTERFACE, address=balancer.member.mesh_address)
+    def mover(self, balancer: Member, api: Mapping[str, str]) -> dict[str, object]:
+        server_id = int(balancer.login.identity) if api else 0
+        return {"hetzner": {**api, "server_id": server_id, "floating_ips": self.floating_ips}}
 
-    def vrrp_settings(self, link: Link) -> tuple[str, list[str]]:
-        return f"{self.election_token}/32", ["advert_int 0.2"]
-
-    def mover(self, machine_id: str, api: Mapping[str, str]) -> dict[str, object]:
-        return {"hetzner": {**api, "server_id": int(machine_id), "floating_ips": self.floating_ips}}
-
-    def unconfirmed(self, assignment: Assignment | None, machine_ids: Collection[str]) -> str | None:
+    def unconfirmed(self, assignment: Assignment | None, machine_ids: Collection[str], serves: bool) -> str | None:
         seen = assignment or Assignment(error="no answer yet")
         if not seen.error and all(str(seen.routed_to.get(ip)) in machine_ids for ip in self.floating_ips):
             return None

@@ -1,10 +1,14 @@
 """What exists at Hetzner, kept within its limits."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from k3mesh.node.host.systems import SUPPORTED, SYSTEMS, is_supported
+from k3mesh.plan.network.endpoint import API_PORT
+from k3mesh.plan.network.forwarding import Forward
+from k3mesh.plan.network.profiles import collapsed, exposed_ports
+from k3mesh.plan.network.stacking import ANYWHERE
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec, Problem
@@ -14,7 +18,6 @@ from k3mesh.spec.problems import abridge
 DEFAULT_IMAGE = "ubuntu-24.04"
 _OTHER_SYSTEMS = ("alma", "centos", "fedora", "opensuse", "rocky")
 CLUSTER_LABEL = "k3mesh.io/cluster"
-ANYWHERE = ("0.0.0.0/0", "::/0")
 GROUP_SIZE = 10
 SOURCES_PER_RULE = 100
 # Hetzner allows 500 "effective rules" and does not say how it counts them. One a source is the safe reading.
@@ -49,9 +52,22 @@ class HetznerPlan(Record):
     mesh_port: int
     api_port: int
     forwarded_ports: tuple[int, ...] = ()
-    """Open to all here. The balancers themselves filter those that have `allowCidrs`."""
+    """Open to all here. The hosts themselves filter those that have `allowCidrs`."""
+    forwarded_udp: tuple[int, ...] = ()
+    balancing_role: str | None = "balancer"
+    """Whose VMs the floating IPs move between."""
+    other_balancer: tuple[str, ...] = ()
+    """The sources of the API, if someone else's balancer dials the nodes themselves."""
+
+    @property
+    def balancers(self) -> list[str]:
+        return [node for node, vm in self.vms.items() if vm.role == self.balancing_role]
 
     def node_rules(self) -> list[Rule]:
+        rules = self._host_rules()
+        return self._with_endpoint(rules, self.other_balancer) if self.other_balancer else rules
+
+    def _host_rules(self) -> list[Rule]:
         return [
             *_rules("SSH", "22", self.admin_cidrs),
             # A NAT's outside address cannot be known, and WireGuard answers nobody without a peer's key.
@@ -60,8 +76,18 @@ class HetznerPlan(Record):
         ]
 
     def balancer_rules(self, api_sources: tuple[str, ...]) -> list[Rule]:
-        forwarded = (rule for port in self.forwarded_ports for rule in _rules("Forwarded", str(port), ANYWHERE))
-        rules = [*self.node_rules(), *forwarded]
+        return self._with_endpoint(self._host_rules(), api_sources)
+
+    def endpoint_rules(self, api_sources: tuple[str, ...]) -> list[Rule]:
+        """For servers that carry the endpoint, on top of the nodes' rules."""
+        return self._with_endpoint([], api_sources)
+
+    def _with_endpoint(self, rules: list[Rule], api_sources: tuple[str, ...]) -> list[Rule]:
+        rules += (rule for port in self.forwarded_ports for rule in _rules("Forwarded", str(port), ANYWHERE))
+        rules += (
+            Rule(description="Forwarded", protocol="udp", port=str(port), sources=ANYWHERE)
+            for port in self.forwarded_udp
+        )
         return [*rules, *self._api_rules(api_sources, taken=sum(len(rule.sources) for rule in rules))]
 
     def joining_rules(self, api_sources: tuple[str, ...], known_before: tuple[str, ...]) -> list[Rule]:
@@ -82,8 +108,9 @@ def _rules(description: str, port: str, sources: tuple[str, ...]) -> Iterator[Ru
 
 
 def plan_hetzner(
-    spec: ClusterSpec, nodes: list[Node], admin_cidrs: tuple[str, ...], forwarded_ports: tuple[int, ...]
+    spec: ClusterSpec, nodes: list[Node], forwards: Sequence[Forward], outsiders: tuple[str, ...]
 ) -> HetznerPlan | None:
+    """`outsiders` are the admins, and someone else's balancer."""
     ours = [node for node in nodes if not node.host]
     if not ours:
         return None
@@ -100,17 +127,26 @@ def plan_hetzner(
         )
         for node in ours
     }
-    home = next((vm.location for vm in vms.values() if vm.role == "balancer"), None)
+    home = next((node.location for node in ours if node.balances), None)
+    theirs = bool(spec.endpoint.address)
+
+    def ports(protocol: str) -> tuple[int, ...]:
+        chosen = [forward for forward in forwards if forward.protocol == protocol]
+        return tuple(exposed_ports(chosen, ()) if theirs else (forward.port for forward in chosen))
+
     return HetznerPlan(
         cluster=spec.name,
         vms=vms,
         floating_ip_types=() if home is None else ("ipv4", "ipv6") if spec.endpoint.ipv6 else ("ipv4",),
         floating_ip_location=home,
         delete_protection=spec.hetzner.delete_protection,
-        admin_cidrs=admin_cidrs,
+        admin_cidrs=collapsed(spec.admin_cidrs),
         mesh_port=spec.network.port,
-        api_port=spec.endpoint.port,
-        forwarded_ports=forwarded_ports,
+        api_port=API_PORT if theirs else spec.endpoint.port,
+        forwarded_ports=ports("tcp"),
+        forwarded_udp=ports("udp"),
+        balancing_role=next((node.role for node in ours if node.balances), None),
+        other_balancer=outsiders if theirs else (),
     )
 
 
@@ -145,12 +181,12 @@ def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
         system, _, version = image.partition("-")
         if is_unsupported(system, version):
             yield Problem(f"pools.{pool}.image", f"{image} is not supported. Use {SUPPORTED}, like debian-13.")
-    located = sorted({(node.pool_name, node.location) for node in ours if node.role == "balancer" and node.location})
+    located = sorted({(node.pool_name, node.location) for node in ours if node.balances and node.location})
     if len({NETWORK_ZONES[location] for _, location in located}) > 1:
         places = abridge(f"{pool} in {location} ({NETWORK_ZONES[location]})" for pool, location in located)
         yield Problem(
             f"pools.{located[-1][0]}.location",
-            f"a floating IP stays in one network zone, but the balancers span several: {places}. Pick one zone.",
+            f"a floating IP stays in one network zone, but its VMs span several: {places}. Pick one zone.",
         )
     for name, settings in {node.pool_name: node.pool for node in ours}.items():
         for skipped in (one for one in settings.without if not re.fullmatch(rf"{re.escape(name)}-[1-9][0-9]*", one)):

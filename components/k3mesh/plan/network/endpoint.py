@@ -1,12 +1,14 @@
-"""The one owner of the floating address: it yields the SANs, the kubeconfig's server and every join URL."""
+"""The one owner of the endpoint: it yields the SANs, the kubeconfig's server and every join URL."""
 
+from collections.abc import Sequence
 from ipaddress import ip_interface, ip_network
 
 from k3mesh.plan.nodes import PENDING, Node, Provisioned
 from k3mesh.plan.record import Record
-from k3mesh.spec import ClusterSpec
+from k3mesh.spec import ClusterSpec, EndpointSpec
 from k3mesh.spec.network_values import IpAddress, literal
 
+API_PORT = 6443
 UNASSIGNED = "<floating-ip>"
 UNASSIGNED_V6 = "<floating-ipv6>"
 _PRIVATE = [ip_network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")]
@@ -22,11 +24,11 @@ def is_private(address: IpAddress) -> bool:
 
 class Endpoint(Record):
     addresses: tuple[str, ...]
-    """The floating address; at Hetzner, optionally followed by an IPv6 one."""
+    """One address or name, optionally followed by one of the other family."""
     port: int
     dns_names: tuple[str, ...]
     balancer_addresses: tuple[str, ...]
-    """In the mesh, for nodes that cannot use the floating address."""
+    """Of the balancer pool, in the mesh, for nodes that cannot use the endpoint."""
     extra_sans: tuple[str, ...] = ()
 
     @property
@@ -45,44 +47,59 @@ class Endpoint(Record):
         return f"https://{host_port(address, self.port)}"
 
 
+def is_own_address(endpoint: EndpointSpec, balancers: Sequence[Node]) -> bool:
+    """Whether the endpoint is simply the address of the only server."""
+    return not endpoint.vip and bool(balancers) and all(node.host and node.carries_endpoint for node in balancers)
+
+
+def written_addresses(endpoint: EndpointSpec, balancers: Sequence[Node]) -> tuple[str, ...]:
+    """The endpoint's, unless Hetzner assigns them."""
+    if endpoint.vip:
+        return (str(ip_interface(endpoint.vip).ip),)
+    if endpoint.address:
+        return (endpoint.address,)
+    return balancers[0].addresses if is_own_address(endpoint, balancers) else ()
+
+
 def plan_endpoint(
     spec: ClusterSpec, balancers: list[Node], mesh_addresses: dict[str, str], provisioned: Provisioned | None
 ) -> Endpoint:
-    addresses: tuple[str, ...]
-    if spec.endpoint.vip:
-        addresses = (str(ip_interface(spec.endpoint.vip).ip),)
-    elif provisioned and provisioned.floating_ips:
-        addresses = tuple(provisioned.floating_ips.values())
-    else:
-        addresses = (UNASSIGNED, UNASSIGNED_V6) if spec.endpoint.ipv6 else (UNASSIGNED,)
+    assigned = tuple(provisioned.floating_ips.values()) if provisioned else ()
+    unassigned = (UNASSIGNED, UNASSIGNED_V6) if spec.endpoint.ipv6 else (UNASSIGNED,)
     return Endpoint(
-        addresses=addresses,
+        addresses=written_addresses(spec.endpoint, balancers) or assigned or unassigned,
         port=spec.endpoint.port,
         dns_names=tuple(sorted(set(spec.endpoint.dns_names))),
-        balancer_addresses=tuple(sorted(mesh_addresses[node.name] for node in balancers)),
+        # No server's: each has its own in its certificate, and a new one would otherwise restart the others.
+        balancer_addresses=tuple(sorted(mesh_addresses[node.name] for node in balancers if not node.carries_endpoint)),
         extra_sans=tuple(sorted(set(spec.endpoint.extra_sans))),
     )
 
 
 def sources(spec: ClusterSpec, node: Node, balancers: list[Node]) -> list[str]:
-    """The addresses that the node's connections to the floating address come from; none if we cannot know them."""
-    vip = ip_interface(spec.endpoint.vip) if spec.endpoint.vip else None
-    private_vip = vip is not None and is_private(vip.ip)
+    """The addresses that the node's connections to the endpoint come from; none if we cannot know them."""
+    written = written_addresses(spec.endpoint, balancers)
+    target = literal(written[0]) if written else None
+    private = target is not None and is_private(target)
     site = node.detail("site")
-    beside_vip = site is not None and any(balancer.detail("site") == site for balancer in balancers)
+    beside_it = site is not None and any(balancer.detail("site") == site for balancer in balancers)
     if node.addresses == (PENDING,):
-        return [] if node.detail("nat") or (private_vip and not node.host) else [PENDING]
-    own = [ip for ip in node.own_ips if ip.version == (vip.version if vip else 4)]
-    if beside_vip:
+        return [] if node.detail("nat") or (private and not node.host) else [PENDING]
+    own = [ip for ip in node.own_ips if ip.version == (target.version if target else 4)]
+    if beside_it:
         return [str(ip) for ip in own]
     if node.detail("nat"):
         return []
-    # Between a private and a public address there is a NAT, or no route at all.
-    return [str(ip) for ip in own if ip in node.ips and is_private(ip) == private_vip]
+    # Between a private and a public address there is a NAT, or no route at all. A name may be either.
+    return [str(ip) for ip in own if ip in node.ips and (is_private(ip) == private or (written and not target))]
 
 
-def join_urls(endpoint: Endpoint, known_sources: list[str]) -> tuple[str, ...]:
-    return (endpoint.url,) if known_sources else tuple(map(endpoint.url_at, endpoint.balancer_addresses))
+def join_urls(endpoint: Endpoint, reaches_it: bool, servers: Sequence[str]) -> tuple[str, ...]:
+    """`servers` are mesh addresses, in the order to try."""
+    if reaches_it:
+        return (endpoint.url,)
+    through_balancers = tuple(map(endpoint.url_at, endpoint.balancer_addresses))
+    return through_balancers or tuple(f"https://{address}:{API_PORT}" for address in servers)
 
 
 def as_cidr(address: str) -> str | None:

@@ -1,16 +1,17 @@
 """Which ports answer whom, once both the host's firewall and Hetzner's have had their say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from k3mesh.plan.build import Plan
-from k3mesh.plan.hetzner.machines import ANYWHERE, Rule
-from k3mesh.plan.k3s import API_PORT
-from k3mesh.plan.mesh import Member
-from k3mesh.plan.network.forwarding import METRICS_PORT
+from k3mesh.plan.hetzner.machines import Rule
+from k3mesh.plan.mesh import BALANCER, METRICS_PORT, Member, Profile
+from k3mesh.plan.network.endpoint import API_PORT
+from k3mesh.plan.network.stacking import ANYWHERE
 from k3mesh.plan.nodes import PENDING
 
 ANYONE, MESH, OWNERS_CHOICE, BALANCERS, FUTURE_VMS = "anyone", "mesh", "as its owner set it", "balancers", "<new-vms>"
+_AT_ENDPOINT = " at the endpoint"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def open_ports(plan: Plan) -> dict[Opening, list[str]]:
     known: dict[object, list[Opening]] = {}
     hosts: dict[Opening, list[str]] = {}
     for member in plan.mesh.members.values():
-        alike = (member.role, member.login.provisioned, member.login.port, *member.serves.items())
+        alike = (member.role, member.login.provisioned, member.login.port, *member.serves.items(), *member.serves_udp)
         if alike not in known:
             openings = list(_on_host(plan, member))
             known[alike] = list(_behind_hetzner(plan, member, openings)) if member.login.provisioned else openings
@@ -37,28 +38,48 @@ def open_ports(plan: Plan) -> dict[Opening, list[str]]:
 
 
 def _on_host(plan: Plan, member: Member) -> Iterator[Opening]:
-    profile, frontends = plan.mesh.profiles[member.role], plan.balancers.frontends
-    balancer = member.role == plan.balancers.role
-    names = {frontend.port: frontend.name for frontend in frontends} if balancer else {API_PORT: "api"}
+    profile, frontends = plan.mesh.profile_of(member), plan.balancers.frontends
     yield Opening("tcp", str(member.login.port or 22), "SSH", (OWNERS_CHOICE,))
     yield Opening("udp", str(plan.mesh.port), "WireGuard", (ANYONE,))
-    for port, sources in profile.limited_tcp.items():
-        yield Opening("tcp", str(port), names.get(port, "forward"), _plain((*sources, MESH)))
-    yield from (Opening("tcp", str(port), names.get(port, "forward"), (ANYONE,)) for port in profile.public_tcp)
+    if member.balances:
+        # A server has the same ports at its own address too, with other rules.
+        place = _AT_ENDPOINT if member.endpoint else ""
+        names, balancer = {one.port: one.name + place for one in frontends}, plan.mesh.profiles[BALANCER]
+        yield from _limited(balancer, names)
+        yield from (Opening("tcp", str(port), names[port], (ANYONE,)) for port in balancer.public_tcp)
+        for one in plan.balancers.udp:
+            yield Opening(
+                "udp", str(one.port), one.name + place, _plain((*balancer.limited_udp.get(one.port, ANYWHERE), MESH))
+            )
+    for port, sources in member.serves_udp.items():
+        yield Opening("udp", str(port), "forward", _plain((*sources, MESH)))
+    if member.role != BALANCER:
+        yield from _limited(profile, {API_PORT: "api"} | {port: name for name, port in member.serves.items()})
     if profile.shared_address:
         yield Opening("vrrp", None, "election", (BALANCERS,))
-    if balancer:
+    if member.balances:
         yield Opening("tcp", str(METRICS_PORT), "metrics", (MESH,))
-    yield from (Opening("tcp", str(port), name, (MESH,)) for name, port in member.serves.items())
-    for protocol, ports in (("tcp", profile.private_tcp), ("udp", profile.private_udp)):
+    yield from (
+        Opening("tcp", str(port), name, (MESH,))
+        for name, port in member.serves.items()
+        if port not in plan.mesh.exposed
+    )
+    for protocol, ports in (
+        ("tcp", plan.mesh.profiles[member.role].private_tcp),
+        ("udp", plan.mesh.profiles[member.role].private_udp),
+    ):
         yield from (Opening(protocol, port, "Kubernetes", (MESH,)) for port in ports)
+
+
+def _limited(profile: Profile, names: Mapping[int, str]) -> Iterator[Opening]:
+    for port, sources in profile.limited_tcp.items():
+        yield Opening("tcp", str(port), names[port], _plain((*sources, MESH)))
 
 
 def _behind_hetzner(plan: Plan, member: Member, openings: Sequence[Opening]) -> Iterator[Opening]:
     assert plan.hetzner
-    balancer = member.role == plan.balancers.role
-    rules = plan.hetzner.balancer_rules(plan.api_sources) if balancer else plan.hetzner.node_rules()
-    unassigned = any(node.addresses == (PENDING,) and node.role != member.role for node in plan.nodes)
+    rules = plan.hetzner.balancer_rules(plan.api_sources) if member.balances else plan.hetzner.node_rules()
+    unassigned = member.balances and any(node.addresses == (PENDING,) and node.role != BALANCER for node in plan.nodes)
     for opening in openings:
         admitted = _admitted(rules, opening.protocol, opening.port)
         if opening.sources in ((OWNERS_CHOICE,), (ANYONE,)):
@@ -67,7 +88,8 @@ def _behind_hetzner(plan: Plan, member: Member, openings: Sequence[Opening]) -> 
             sources = (MESH,)
         else:
             # Hetzner's rule then holds the same ranges as the host's, or admits everyone.
-            sources = (*opening.sources[:-1], *([FUTURE_VMS] if unassigned else ()), MESH)
+            for_nodes = unassigned and (not member.endpoint or opening.purpose.endswith(_AT_ENDPOINT))
+            sources = (*opening.sources[:-1], *([FUTURE_VMS] if for_nodes else ()), MESH)
         yield Opening(opening.protocol, opening.port, opening.purpose, sources)
     yield Opening("icmp", None, "ping, path MTU", _admitted(rules, "icmp", None))
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network, collapse_addresses, ip_network
 
 from k3mesh.plan.flags import Flags, listed
-from k3mesh.plan.k3s import API_PORT
 from k3mesh.plan.mesh import CGROUP_V2, Profile
 from k3mesh.plan.network.cni import CNIS, VXLAN_PORT
+from k3mesh.plan.network.endpoint import API_PORT
 from k3mesh.plan.network.forwarding import Forward
+from k3mesh.plan.network.stacking import ANYWHERE
 from k3mesh.spec import ClusterSpec
 from k3mesh.spec.kubernetes_values import Version
 
@@ -50,6 +51,14 @@ def waived_needs(flags: Flags) -> tuple[str, ...]:
     return tuple(need for need, is_waived in waived.items() if is_waived)
 
 
+def exposed_ports(forwards: Sequence[Forward], api_sources: tuple[str, ...]) -> dict[int, tuple[str, ...]]:
+    """For someone else's balancer. It may pass the client's address on as the source."""
+    exposed = {one.check.port: api_sources for one in forwards if one.check}
+    for one in forwards:
+        exposed[one.node_port] = collapsed((*(one.allow_cidrs or ANYWHERE), *api_sources))
+    return exposed
+
+
 def plan_profiles(
     spec: ClusterSpec, cluster_flags: Flags, api_sources: tuple[str, ...], forwards: Sequence[Forward]
 ) -> dict[str, Profile]:
@@ -77,15 +86,26 @@ def plan_profiles(
             "limited_tcp": {API_PORT: collapsed(spec.admin_cidrs)},
         }
     )
-    limited = {one.port: collapsed((*one.allow_cidrs, *api_sources)) for one in forwards if one.allow_cidrs}
+    if spec.endpoint.address:
+        server = server.model_copy(update={"limited_tcp": {API_PORT: api_sources}})
+
+    def limited(protocol: str) -> dict[int, tuple[str, ...]]:
+        ports = (one for one in forwards if one.protocol == protocol and one.allow_cidrs)
+        return {one.port: collapsed((*one.allow_cidrs, *api_sources)) for one in ports}
+
+    def public(protocol: str) -> tuple[int, ...]:
+        return tuple(one.port for one in forwards if one.protocol == protocol and not one.allow_cidrs)
+
     balancer = Profile(
         relay_rank=0,
         packages=("haproxy", "keepalived"),
         foreign_paths=_OTHER_KUBERNETES,
         free_tcp=(spec.endpoint.port,),
-        limited_tcp={spec.endpoint.port: api_sources} | limited,
-        public_tcp=tuple(one.port for one in forwards if not one.allow_cidrs),
-        shared_address=spec.endpoint.vip,
+        limited_tcp={spec.endpoint.port: api_sources} | limited("tcp"),
+        limited_udp=limited("udp"),
+        public_tcp=public("tcp"),
+        public_udp=public("udp"),
+        shared_address=None if spec.endpoint.move_command else spec.endpoint.vip,
         shared_link=spec.endpoint.interface,
     )
     return {"agent": agent, "balancer": balancer, "server": server}

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_interface, ip_network
 
-from k3mesh.plan.network.endpoint import is_private
+from k3mesh.plan.network.endpoint import is_private, written_addresses
 from k3mesh.plan.nodes import Node
+from k3mesh.plan.outline import UNKNOWN_CIDR
 from k3mesh.plan.validation.findings import Caution, Finding
 from k3mesh.spec import ClusterSpec, EndpointSpec, Problem
 from k3mesh.spec.mesh import MeshSpec
+from k3mesh.spec.network_values import literal
 
 Network = IPv4Network | IPv6Network
 
@@ -23,14 +25,16 @@ def _is_public(network: Network) -> bool:
 
 
 def cluster_allow_lists(spec: ClusterSpec, nodes: Sequence[Node]) -> Iterator[Finding]:
-    admins = [ip_network(cidr) for cidr in spec.admin_cidrs]
+    known = () if UNKNOWN_CIDR in spec.admin_cidrs else spec.admin_cidrs
+    admins = [ip_network(cidr) for cidr in known]
     has_vms = any(not node.host for node in nodes)
+    written = written_addresses(spec.endpoint, [node for node in nodes if node.balances])
     if admins and has_vms and not any(network.version == 4 and _is_public(network) for network in admins):
         text = "holds no public IPv4 range, and SSH to Hetzner's VMs uses IPv4 over the internet."
         fix = "Add the address that the internet sees you at, like 203.0.113.7/32."
         yield Problem("adminCidrs", f"{text} {fix}", about_absence=True)
     else:
-        yield from _cautions("adminCidrs", spec.admin_cidrs, spec.endpoint, "the cluster's own hosts")
+        yield from _cautions("adminCidrs", known, spec.endpoint, written, "the cluster's own hosts")
     vip = spec.endpoint.vip
     if vip and is_private(ip := ip_interface(vip).ip):
         alike = [network for network in admins if network.version == ip.version and not _has_no_sender(network)]
@@ -38,9 +42,11 @@ def cluster_allow_lists(spec: ClusterSpec, nodes: Sequence[Node]) -> Iterator[Fi
             text = f"holds only public ranges, but {ip} is private, and whoever reaches it from inside has a private"
             yield Caution("adminCidrs", f"{text} address. Add yours, unless a router forwards the API's port.")
     if spec.ingress and spec.ingress.controller in ("traefik", "own"):
-        yield from _cautions("ingress.allowCidrs", spec.ingress.allow_cidrs, spec.endpoint, "admins and nodes")
+        yield from _cautions("ingress.allowCidrs", spec.ingress.allow_cidrs, spec.endpoint, written, "admins and nodes")
     for name, forward in spec.forward.items():
-        yield from _cautions(f"forward.{name}.allowCidrs", forward.allow_cidrs, spec.endpoint, "admins and nodes")
+        yield from _cautions(
+            f"forward.{name}.allowCidrs", forward.allow_cidrs, spec.endpoint, written, "admins and nodes"
+        )
 
 
 def mesh_allow_lists(spec: MeshSpec) -> Iterator[Caution]:
@@ -49,23 +55,27 @@ def mesh_allow_lists(spec: MeshSpec) -> Iterator[Caution]:
         if not listener.allow_cidrs:
             text = "is empty, so the port answers only the mesh's own hosts. For everyone, write 0.0.0.0/0 or ::/0."
             yield Caution(path, text)
-        yield from _cautions(path, listener.allow_cidrs, spec.endpoint, "the mesh's own hosts")
+        yield from _cautions(
+            path, listener.allow_cidrs, spec.endpoint, written_addresses(spec.endpoint, ()), "the mesh's own hosts"
+        )
 
 
-def _cautions(path: str, cidrs: Sequence[str], endpoint: EndpointSpec, others: str) -> Iterator[Caution]:
-    """`others` are admitted anyway, which is why such a list is not refused."""
+def _cautions(
+    path: str, cidrs: Sequence[str], endpoint: EndpointSpec, written: Sequence[str], others: str
+) -> Iterator[Caution]:
+    """`written` is empty at Hetzner. `others` are admitted anyway, which is why such a list is not refused."""
     networks = [ip_network(cidr) for cidr in cidrs]
     for network in filter(_has_no_sender, networks):
         everyone = f"{network[0]}/0"
         fix = f"For everyone, write {everyone}." if network.is_unspecified else "Give the client's own address."
         yield Caution(path, f"{network} admits nobody, since no connection comes from there. {fix}")
-    families = {ip_interface(endpoint.vip).version} if endpoint.vip else {4, 6} if endpoint.ipv6 else {4}
+    families = {ip.version for ip in map(literal, written) if ip} or ({4, 6} if endpoint.ipv6 or written else {4})
     senders = [network for network in networks if not _has_no_sender(network)]
     alike = [network for network in senders if network.version in families]
     if senders and not alike:
         family = f"IPv{min(families)}"
         text = f"holds no {family} range, but the floating address is {family}, so it admits only {others}."
-        yield Caution(path, f"{text} Add one{'' if endpoint.vip else ', or set endpoint.ipv6: true'}.")
-    elif alike and not endpoint.vip and not any(map(_is_public, alike)):
+        yield Caution(path, f"{text} Add one{'' if written else ', or set endpoint.ipv6: true'}.")
+    elif alike and not written and not any(map(_is_public, alike)):
         text = f"holds only private ranges, which never reach Hetzner, so it admits only {others}."
         yield Caution(path, f"{text} List the addresses that the internet sees the clients at.")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from k3mesh.plan.flags import Flags, listed
-from k3mesh.plan.k3s import API_PORT
 from k3mesh.plan.network.cni import CNIS
+from k3mesh.plan.network.endpoint import API_PORT
 from k3mesh.plan.network.profiles import LISTENERS, node_port_range
 from k3mesh.plan.validation.argument_values import go_bool, go_int, go_seconds
 from k3mesh.plan.validation.findings import Caution, Finding
@@ -90,9 +90,11 @@ def _of_any_program(pool: PoolFlags) -> Iterator[Finding]:
         if _MADE_BY_K3S.fullmatch(given.name):
             text = f"{given.name} replaces what k3s sets up, so its programs may no longer reach each other. Remove it."
             yield Caution(given.path, text)
-        if pool.at_hetzner and given.value and _READ_AT_START.fullmatch(given.name):
+        if pool.lacks_files and _READ_AT_START.fullmatch(given.name) and given.value not in ("", *pool.setup.files):
             text = f"{given.name} names a file that a new VM does not have, and k3s does not start without it."
-            yield Caution(given.path, f"{text} Remove it, unless the pool's image has the file.")
+            fix = f"Put {given.value} under setup.files."
+            # A snapshot of the user's may have it, and those go by number.
+            yield (Caution if pool.own_image else Problem)(given.path, f"{text} {fix}")
         if (usual := _OWN_PORTS.get((flag, given.name))) is not None:
             port = go_int(given.value.rpartition(":")[2])
             on_this_role = pool.role == "server" or port in (6444, 10010, 10250)

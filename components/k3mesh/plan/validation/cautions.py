@@ -23,6 +23,13 @@ def cautions(
         )
     if sum(node.role == "balancer" for node in nodes) == 1:
         yield "A single balancer: the API's address will not survive its loss. Use 2."
+    if any(node.carries_endpoint and not node.host for node in nodes):
+        yield (
+            "The servers move the floating IP, so the Hetzner token is on machines that run pods: whoever escapes a "
+            "container there owns the project. A pool with role: balancer keeps it off them."
+        )
+    if spec.endpoint.address and any(one and one.allow_cidrs for one in (spec.ingress, *spec.forward.values())):
+        yield "allowCidrs cannot see who is behind the balancer at endpoint.address. Have that balancer filter too."
     if not spec.admin_cidrs:
         yield "adminCidrs is empty, so the API answers only the cluster's own hosts. Add your address to use kubectl."
     if everyone := [cidr for cidr in spec.admin_cidrs if ip_network(cidr).prefixlen == 0]:

@@ -16,7 +16,6 @@ _NOT_ON_A_NEW_VM = {
     "docker": "Docker",
     "container-runtime-endpoint": "that runtime",
     "flannel-cni-conf": "that file",
-    "protect-kernel-defaults": "the kernel settings that the kubelet then demands",
 }
 
 
@@ -63,10 +62,9 @@ def _dns_problems(spec: ClusterSpec, written: list[str]) -> Iterator[Problem]:
 def pool_flag_conflicts(spec: ClusterSpec, pool: PoolFlags) -> Iterator[Finding]:
     for flag, needed in _NOT_ON_A_NEW_VM.items():
         path, value = pool.flag(flag)
-        if value and pool.at_hetzner:
-            yield Caution(
-                path, f"a new VM lacks {needed}, so its node fails. Remove it, unless the image provides that."
-            )
+        provided = value in pool.setup.files if flag == "flannel-cni-conf" else pool.setup.packages
+        if value and pool.lacks_files and not provided:
+            yield Caution(path, f"a new VM lacks {needed}, so its node fails. Provide it with setup, or remove this.")
         if value and flag in _OTHER_RUNTIMES and spec.registries:
             yield Caution(path, "replaces k3s's containerd, so registries has no effect there. Remove one of them.")
     s3 = spec.backups.s3

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from ipaddress import ip_interface, ip_network
 from itertools import combinations
 
-from pydantic.alias_generators import to_camel
-
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.network.cni import VXLAN_PORT
 from k3mesh.plan.nodes import PENDING, Node, setting_paths
@@ -15,7 +13,6 @@ from k3mesh.spec.problems import abridge, suggest
 
 _HETZNER_KEYS = {"count": "3", "type": "cpx22", "location": "fsn1"}
 _TELL_APART = ("port", "jump", "nat", "site", "siteAddress")
-_SEGMENT_KEYS = ("vip", "virtual_mac", "interface")
 
 
 def ranges(spec: ClusterSpec) -> dict[str, str]:
@@ -33,7 +30,6 @@ def layout_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     yield from _role_problems(spec, nodes)
     yield from duplicates(nodes)
     yield from _range_problems(spec, nodes)
-    yield from _endpoint_problems(spec, nodes)
 
 
 def registry_problems(spec: ClusterSpec, pool_flags: Iterable[Flags]) -> Iterator[Problem]:
@@ -79,9 +75,9 @@ def _pool_problems(path: str, pool: Pool) -> Iterator[Problem]:
 def _role_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     for role in ("balancer", "server"):
         names = {node.name for node in nodes if node.role == role}
-        if not names:
-            yield Problem("pools", f"there is no {role}. Add a pool with role: {role}.", about_absence=True)
-        elif names <= set(spec.offline):
+        if not names and role == "server":
+            yield Problem("pools", "there is no server. Add a pool with role: server.", about_absence=True)
+        elif names and names <= set(spec.offline):
             text = f"lists every {role}, but a change needs one. Bring one back, or add one."
             yield Problem("offline", text, about_absence=True)
     known = [node.name for node in nodes]
@@ -154,33 +150,3 @@ def _range_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
         yield Problem("network.serviceCidr", "is wider than Kubernetes allows. Use a /12 or narrower.")
     if spec.network.port == VXLAN_PORT:
         yield Problem("network.port", f"{VXLAN_PORT} is flannel's port. Pick another, like 51820.")
-
-
-def _endpoint_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
-    endpoint = spec.endpoint
-    existing = [node for node in nodes if node.role == "balancer" and node.host]
-    at_hetzner = [node for node in nodes if node.role == "balancer" and not node.host]
-    if existing and at_hetzner:
-        yield Problem(
-            existing[0].path,
-            f"{existing[0].name} is an existing host and {at_hetzner[0].name} a Hetzner VM, but a floating address "
-            "cannot move between the two. Put all balancers at Hetzner, or all on one segment.",
-        )
-    elif at_hetzner:
-        for field in (field for field in _SEGMENT_KEYS if getattr(endpoint, field)):
-            text = "is for balancers on existing hosts; at Hetzner the floating IP is created. Remove it."
-            yield Problem(f"endpoint.{to_camel(field)}", text)
-    elif existing:
-        if not endpoint.vip:
-            text = "is missing. Give the balancers a free address on their segment to share, like 192.0.2.100/24."
-            yield Problem("endpoint.vip", text, about_absence=True)
-        if endpoint.ipv6:
-            yield Problem("endpoint.ipv6", "is for balancers at Hetzner. Remove it; endpoint.vip may be IPv6.")
-    for node in (node for node in existing if endpoint.port == (node.detail("port") or 22)):
-        text = f"{endpoint.port} is the SSH port of {node.name}. Pick another."
-        yield Problem("endpoint.port", text, rests_on=setting_paths(node.path, "port"))
-    if endpoint.vip:
-        vip = ip_interface(endpoint.vip).ip
-        for node in (node for node in nodes if vip in node.own_ips):
-            text = f"{vip} is the own address of {node.name} ({node.path}). The VIP must be a free address: pick one."
-            yield Problem("endpoint.vip", text)

@@ -80,7 +80,7 @@ def mesh_port_cautions(port: int) -> Iterator[Caution]:
 
 def ingress_cautions(nodes: Sequence[Node], ingress: IngressPlan | None, *, chosen: bool) -> Iterator[Caution]:
     """Left out, `ingress.pools` means every agent, and Traefik tolerates every taint."""
-    near = {node.detail("site") for node in nodes if node.role == "balancer"} - {None}
+    near = {node.detail("site") for node in nodes if node.balances} - {None}
 
     def unfit(node: Node) -> str:
         # A server's taint is customary, and it serves only if there is no agent.

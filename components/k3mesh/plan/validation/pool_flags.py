@@ -5,6 +5,7 @@ from functools import cached_property
 
 from k3mesh.plan.flag_table import FLAGS
 from k3mesh.plan.flags import Flags, FlagValue, listed, split_argument
+from k3mesh.plan.setup import HostSetup
 from k3mesh.plan.validation.argument_table import ARGUMENTS
 
 _ALIASES = {
@@ -33,6 +34,13 @@ class PoolFlags:
     at_hetzner: bool
     layers: dict[str, Flags]
     """The cluster's and then the pool's, by key path."""
+    setup: HostSetup
+    own_image: bool
+
+    @property
+    def lacks_files(self) -> bool:
+        """Whether its hosts are new VMs, on which no script of the user's could make one."""
+        return self.at_hetzner and not self.setup.scripts
 
     def flag(self, flag: str) -> tuple[str, FlagValue | None]:
         """Its key path and the value that counts."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.nodes import Node
+from k3mesh.plan.setup import host_setup
 from k3mesh.plan.validation.argument_conflicts import argument_conflicts, pod_room_cautions
 from k3mesh.plan.validation.arguments import argument_findings
 from k3mesh.plan.validation.findings import Finding
@@ -28,7 +29,13 @@ def flag_findings(
     roles = [node.role for node in nodes if node.role != "balancer"]
     in_use = {node.pool_name: node.pool for node in nodes if node.role != "balancer"}
     pools = [
-        PoolFlags(pool.role, pool.hosts is None, {"k3s": cluster_flags, f"pools.{name}.k3s": own_flags[name]})
+        PoolFlags(
+            pool.role,
+            pool.hosts is None,
+            {"k3s": cluster_flags, f"pools.{name}.k3s": own_flags[name]},
+            host_setup(spec, pool, {}),
+            (pool.image or "").isdigit(),
+        )
         for name, pool in in_use.items()
     ]
     for pool in pools:

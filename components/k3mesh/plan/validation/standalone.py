@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from ipaddress import ip_interface
 
-from k3mesh.plan.network.forwarding import METRICS_PORT
+from pydantic.alias_generators import to_camel
+
+from k3mesh.plan.mesh import METRICS_PORT
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.validation.layouts import duplicates, overlaps
 from k3mesh.spec import EndpointSpec, Problem
@@ -58,6 +60,8 @@ def _balancer_problems(spec: MeshSpec, nodes: list[Node]) -> Iterator[Problem]:
     yield from _unknown_hosts(spec, "balancers", spec.balancers)
     if "port" in endpoint.model_fields_set:
         yield Problem("endpoint.port", "has no effect here. Remove it; each entry of ports has its own.")
+    for field in sorted(endpoint.model_fields_set & {"address", "move_command", "balancer_cidrs"}):
+        yield Problem(f"endpoint.{to_camel(field)}", "is for a Cluster. Remove it; a Mesh moves its vip by VRRP.")
     if endpoint.ipv6:
         yield Problem("endpoint.ipv6", "is for a Cluster at Hetzner. Remove it; endpoint.vip may be IPv6.")
     for node in (node for node in nodes if endpoint.vip and ip_interface(endpoint.vip).ip in node.own_ips):

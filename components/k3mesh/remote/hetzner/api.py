@@ -1,4 +1,4 @@
-"""Read Hetzner's API, with a deadline on every request."""
+"""Call Hetzner's API, with a deadline on every request."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class _Answer(NamedTuple):
     remaining: str
 
 
-class HetznerReader:
+class HetznerClient:
     """Every method raises a Failure that says why there is no answer."""
 
     def __init__(self, api: HetznerApi, seconds: float) -> None:
@@ -44,6 +44,10 @@ class HetznerReader:
             yield from entries
             page = meta["pagination"]["next_page"]
 
+    def start(self, path: str, body: dict[str, object]) -> int:
+        """Returns the id of the action."""
+        return int(_fields(self._ask(path, json.dumps(body).encode()), "action")[0]["id"])
+
     def remaining_requests(self) -> int:
         """Of the project's hourly limit. Asking takes one."""
         answer = self._ask("locations?per_page=1")
@@ -53,7 +57,7 @@ class HetznerReader:
             raise Failure(NOT_HETZNERS)
         return int(answer.remaining)
 
-    def _ask(self, path: str) -> _Answer:
+    def _ask(self, path: str, body: bytes | None = None) -> _Answer:
         if not re.fullmatch(r"[!-~]{64}", self._api.token):
             raise Failure("the token is not 64 plain characters. Copy it again")
         if not self._api.endpoint.startswith(("https://", "http://")):
@@ -62,7 +66,7 @@ class HetznerReader:
 
         def fetch() -> None:
             try:
-                answer.set_result(self._fetch(path))
+                answer.set_result(self._fetch(path, body))
             except (OSError, HTTPException, ValueError) as error:
                 answer.set_exception(Failure(f"Hetzner's API was not reached ({getattr(error, 'reason', error)})"))
 
@@ -73,8 +77,8 @@ class HetznerReader:
         except TimeoutError:
             raise Failure(f"Hetzner's API did not answer in {self._seconds:g} s") from None
 
-    def _fetch(self, path: str) -> _Answer:
-        request = Request(f"{self._api.endpoint.rstrip('/')}/{path}")
+    def _fetch(self, path: str, body: bytes | None) -> _Answer:
+        request = Request(f"{self._api.endpoint.rstrip('/')}/{path}", body, {"Content-Type": "application/json"})
         request.add_unredirected_header("Authorization", f"Bearer {self._api.token}")
         try:
             response = urlopen(request, timeout=2 * self._seconds)
@@ -85,7 +89,7 @@ class HetznerReader:
 
 
 def _fields(answer: _Answer, *keys: str) -> list[Any]:
-    if answer.status != HTTPStatus.OK:
+    if answer.status not in (HTTPStatus.OK, HTTPStatus.CREATED):
         fix = ". Check the token" if answer.status == HTTPStatus.UNAUTHORIZED else ""
         raise Failure(f"Hetzner's API answered {answer.status}{fix}")
     try:

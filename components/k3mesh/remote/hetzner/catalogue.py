@@ -6,14 +6,14 @@ from k3mesh.plan.credentials import HetznerApi
 from k3mesh.plan.hetzner.catalogue import Catalogue, catalogue_problems
 from k3mesh.plan.hetzner.cost import PriceList
 from k3mesh.plan.hetzner.machines import CLUSTER_LABEL, HetznerPlan
-from k3mesh.remote.hetzner.api import NOT_HETZNERS, HetznerReader
+from k3mesh.remote.hetzner.api import NOT_HETZNERS, HetznerClient
 from k3mesh.remote.report import Failure
 from k3mesh.spec import Problem
 
 PRICE_SECONDS = 4.0
 
 
-def check_catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> list[Problem]:
+def check_catalogue(plan: HetznerPlan, hetzner: HetznerClient) -> list[Problem]:
     """A Failure if Hetzner cannot be asked."""
     now = datetime.now(UTC)
     try:
@@ -27,7 +27,7 @@ def check_catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> list[Problem]:
     return list(catalogue_problems(plan, catalogue, existing, now))
 
 
-def _catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> Catalogue:
+def _catalogue(plan: HetznerPlan, hetzner: HetznerClient) -> Catalogue:
     server_types = list(hetzner.all("server_types"))
     images = list(hetzner.all("images", type=["system", "app"], include_deprecated="true"))
     ids = sorted({vm.image for vm in plan.vms.values() if vm.image.isdecimal()})
@@ -37,6 +37,6 @@ def _catalogue(plan: HetznerPlan, hetzner: HetznerReader) -> Catalogue:
 
 def price_list(api: HetznerApi) -> PriceList:
     try:
-        return PriceList.model_validate(HetznerReader(api, PRICE_SECONDS).get("pricing", "pricing"))
+        return PriceList.model_validate(HetznerClient(api, PRICE_SECONDS).get("pricing", "pricing"))
     except ValueError:
         raise Failure("the API's endpoint gave no price list") from None

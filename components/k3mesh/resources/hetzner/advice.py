@@ -10,17 +10,23 @@ from k3mesh.resources.engine import is_mocked
 from k3mesh.spec import Problem
 from k3mesh.spec.pools import NETWORK_ZONES
 
+_ARM = "cax"
+
 
 def frozen_edit(node: str, planned: PlannedVm, server_type: str, location: str) -> Problem | None:
-    for key, actual, wanted in (("type", server_type, planned.type), ("location", location, planned.location)):
-        if actual != wanted:
-            return Problem(
-                f"pools.{planned.pool}.{key}",
-                f"{node} exists with {key} {actual}, and changing it to {wanted} would cut its power or replace it. "
-                f"Restore {actual}; to move, add a pool under a new name with {key}: {wanted} and remove this one. "
-                "One pulumi up then joins the new nodes before it drains the old.",
-            )
-    return None
+    """Another type of the same architecture is for the phase `resize`."""
+    if location != planned.location:
+        key, actual, wanted = "location", location, planned.location
+    elif server_type.startswith(_ARM) != planned.type.startswith(_ARM):
+        key, actual, wanted = "type", server_type, planned.type
+    else:
+        return None
+    return Problem(
+        f"pools.{planned.pool}.{key}",
+        f"{node} exists with {key} {actual}, and changing it to {wanted} would replace it and lose its disk. "
+        f"Restore {actual}; to move, add a pool under a new name with {key}: {wanted} and remove this one. "
+        "One pulumi up then joins the new nodes before it drains the old.",
+    )
 
 
 def zone_change(home: str, wanted: str) -> Problem | None:

@@ -25,3 +25,5 @@ class HetznerMachinesArgs:
     """Who may reach the API, given some of the VMs."""
     on_vm: Callable[[str, Output[str]], None] | None = None
     """Is told each node's name and its VM's id."""
+    resolved: Input[HetznerPlan] | None = None
+    """For the firewalls, if `plan` has stand-ins for other resources' outputs."""

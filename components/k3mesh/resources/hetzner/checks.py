@@ -7,7 +7,7 @@ from pulumi import Output
 
 from k3mesh.plan.credentials import HetznerApi
 from k3mesh.plan.hetzner.machines import HetznerPlan, PlannedVm
-from k3mesh.remote.hetzner.api import HetznerReader
+from k3mesh.remote.hetzner.api import HetznerClient
 from k3mesh.remote.hetzner.catalogue import check_catalogue
 from k3mesh.remote.hetzner.pace import Pace
 from k3mesh.remote.report import Failure
@@ -58,7 +58,7 @@ class HetznerChecks:
     async def _remaining_requests(self) -> int:
         return await asyncio.to_thread((await self._reader()).remaining_requests)
 
-    async def _reader(self) -> HetznerReader:
+    async def _reader(self) -> HetznerClient:
         if (api := await self._api.future()) is None:
             raise Failure("the credentials are not known until pulumi up, which checks them first")
-        return HetznerReader(api, _REQUEST_SECONDS)
+        return HetznerClient(api, _REQUEST_SECONDS)

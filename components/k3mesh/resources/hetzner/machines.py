@@ -10,7 +10,7 @@ import pulumi_hcloud as hcloud
 from pulumi import Input, Output, ResourceOptions
 
 from k3mesh.plan import Provisioned, Vm
-from k3mesh.plan.hetzner.machines import CLUSTER_LABEL, Rule
+from k3mesh.plan.hetzner.machines import CLUSTER_LABEL, HetznerPlan, Rule
 from k3mesh.remote import keys
 from k3mesh.remote.access import Keyring
 from k3mesh.render.hetzner.cloud_init import user_data
@@ -22,6 +22,7 @@ from k3mesh.resources.hetzner.checks import HetznerChecks
 
 # A change to any of these would replace a VM, cut its power, or fail while it runs.
 _FROZEN = ["image", "sshKeys", "userData", "serverType", "location", "placementGroupId", "publicNets"]
+_ROLE_LABEL = "k3mesh.io/role"
 
 
 class HetznerMachines(pulumi.ComponentResource):
@@ -91,16 +92,21 @@ class HetznerMachines(pulumi.ComponentResource):
             return args.api_sources(made)
 
         known, fronts = sources({}), dict[str, Output[Vm]]()
+        resolved = Output.from_input(plan if args.resolved is None else args.resolved)
         if balancers:
-            firewall = self._firewall("balancers", known.apply(plan.balancer_rules))
+            firewall = self._firewall("balancers", applied(HetznerPlan.balancer_rules, resolved, known))
             fronts = {node: self._vm(node, firewall) for node in balancers}
         if not servers and not agents:
             return fronts
-        firewall = self._firewall("nodes", plan.node_rules())
+        firewall = self._firewall("nodes", resolved.apply(HetznerPlan.node_rules))
         nodes = {node: self._vm(node, firewall) for node in servers}
         first = list(self._servers.values())
         nodes |= {node: self._vm(node, firewall, after=first) for node in agents}
-        if balancers:
+        if plan.balancing_role == "server":
+            # By label, so that servers which leave the plan or stop balancing keep it until the address has moved.
+            selector = hcloud.FirewallApplyToArgs(label_selector=f"{CLUSTER_LABEL}={plan.cluster},{_ROLE_LABEL}=server")
+            self._firewall("endpoint", sources(nodes).apply(plan.endpoint_rules), apply_tos=[selector])
+        elif balancers:
             # The balancers' first firewall cannot list VMs that come after them.
             rules = applied(plan.joining_rules, sources(nodes), known)
             targets = [hcloud.FirewallApplyToArgs(server=self._servers[node].id.apply(int)) for node in balancers]
@@ -133,16 +139,18 @@ class HetznerMachines(pulumi.ComponentResource):
             image=planned.image,
             ssh_keys=[self._ssh_key.id],
             user_data=cloud_config,
-            labels=self._labels | {"k3mesh.io/pool": planned.pool, "k3mesh.io/role": planned.role},
+            labels=self._labels | {"k3mesh.io/pool": planned.pool, _ROLE_LABEL: planned.role},
             firewall_ids=[firewall.id.apply(int)],
-            # Or a refresh would take the firewall for joining off again.
-            ignore_remote_firewall_ids=True if planned.role == "balancer" else None,
+            # Or a refresh would take the firewall for joining, or for the endpoint, off again.
+            ignore_remote_firewall_ids=None if planned.role == "agent" else True,
             placement_group_id=self._groups[planned.placement_group].id.apply(int) if planned.placement_group else None,
             delete_protection=protected,
             rebuild_protection=protected,
             # Balancers go before the floating IPs do, or they would assign them again while Pulumi deletes them.
             opts=self._protected(_FROZEN).merge(
-                ResourceOptions(depends_on=self._floating_ips if planned.role == "balancer" else list(after))
+                ResourceOptions(
+                    depends_on=self._floating_ips if planned.role == self._plan.balancing_role else list(after)
+                )
             ),
         )
         if self._on_vm:
