@@ -1,5 +1,5 @@
 name: other-provider
-description: A Hetzner cluster whose agents are VMs that another provider makes
+description: A cluster of three Droplets at DigitalOcean
 runtime:
   name: python
   options:

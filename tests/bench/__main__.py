@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -16,10 +17,12 @@ from tests.bench import (
     report,
     scale,
     stability,
+    three,
     throughput,
 )
 from tests.bench.figures import Figures
 from tests.bench.soak import soak
+from tests.bench.soak.steps import THREE
 from tests.lab.shell import LabError, say
 from tests.scenarios.deployment import on_a_lab
 
@@ -34,12 +37,14 @@ PARTS = {
     "servers": (changes.servers, "seven hosts"),
     "upgrade": (changes.upgrades, "seven hosts"),
     "hetzner": (at_hetzner.measure, "hetzner"),
+    "three": (three.measure, "three servers"),
     "build": (first_build.measure, "blank hosts"),
     "scale": (scale.measure, "no hosts"),
     "mesh": (large_mesh.measure, "fifty hosts"),
     "throughput": (throughput.measure, "four hosts"),
     "connections": (connections.measure, "three hosts"),
     "soak": (soak.measure, "soak"),
+    "soak-three": (partial(soak.measure, first=THREE), "soak on three servers"),
 }
 DEFAULT = ("failover", "hetzner")
 

@@ -38,11 +38,11 @@ def backend_rows(site, balancer, socket=OUR_SOCKET):
     return list(csv.DictReader(ask_haproxy(site, balancer, "show stat -1 4 -1", socket).splitlines()))
 
 
-def await_backends(site, sockets=(OUR_SOCKET,)):
+def await_backends(site, sockets=(OUR_SOCKET,), balancers=BALANCERS):
     """Until every server passes every check of each HAProxy."""
 
     def all_up():
-        rows = (row for name in BALANCERS for socket in sockets for row in backend_rows(site, name, socket))
+        rows = (row for name in balancers for socket in sockets for row in backend_rows(site, name, socket))
         lagging = [(row["# pxname"], row["svname"]) for row in rows if row["status"] not in ("UP", "no check")]
         assert not lagging, lagging
         return True

@@ -19,6 +19,7 @@ from k3mesh.spec import (
     S3Target,
 )
 from k3mesh.spec.registries import RegistryAuth, RegistryConfig, RegistryMirror, RegistryTls
+from k3mesh.spec.setup import Setup, SetupFile
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
 MARK = "<!-- The rest is generated from the models: python -m tests.docs.reference -->\n"
@@ -30,6 +31,8 @@ MODELS = {
     "`network`": Network,
     "`ingress`": IngressSpec,
     "`forward.NAME`": ForwardSpec,
+    "`setup`, `pools.NAME.setup`": Setup,
+    "`setup.files.PATH`": SetupFile,
     "`registries`": Registries,
     "`registries.mirrors.NAME`": RegistryMirror,
     "`registries.configs.NAME`": RegistryConfig,

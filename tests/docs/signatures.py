@@ -19,6 +19,10 @@ MODELS = {name: model for name, model in _PUBLIC.items() if isinstance(model, ty
 ALSO = {
     "ClusterSpec.ingress": ["str", "bool"],
     "ClusterSpec.rancher": ["str"],
+    "ClusterSpec.admin_cidrs": ["Input[Sequence[Input[str]]]"],
+    **{key: ["Output[str]"] for key in ("EndpointSpec.vip", "EndpointSpec.address", "S3Target.bucket")},
+    "Setup.files": ["Mapping[str, str | Mapping[str, Any]]"],
+    "Setup.sysctl": ["Mapping[str, str | int]"],
     "Host.generation": ["int"],
     "Pool.hosts": ["Mapping[str, Host | Input[str] | Mapping[str, Any]]"],
 }

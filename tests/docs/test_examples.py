@@ -30,11 +30,12 @@ def commands(program):
     return [words[1:] for words in lines if words[0].rpartition("/")[2] == program]
 
 
-def test_the_readmes_stack_is_the_tested_file():
-    (shown,) = blocks("yaml", PAGES[:1])
-    tested = yaml.safe_load((ROOT / "stacks/Pulumi.hetzner.yaml").read_text())
+@pytest.mark.parametrize(("number", "stack", "front"), [(0, "hetzner-three", "server"), (1, "hetzner", "web")])
+def test_the_readmes_stacks_are_the_tested_files(number, stack, front):
+    shown = blocks("yaml", PAGES[:1])[number]
+    tested = yaml.safe_load((ROOT / f"stacks/Pulumi.{stack}.yaml").read_text())
     # The same nodes as by default. The scenarios rename that pool.
-    tested["config"]["k3mesh:cluster"]["ingress"] = {"pools": ["web"]}
+    tested["config"]["k3mesh:cluster"] |= {"name": "prod", "ingress": {"pools": [front]}}
     assert yaml.safe_load(shown) == tested
 
 
@@ -87,7 +88,7 @@ def test_links_and_named_files_exist(page):
     text = page.read_text()
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", text):
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
-        assert anchor in ["", *(heading.lower().replace(" ", "-") for heading in headings)]
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)]
     for path in re.findall(r"`((?:components|docs|examples|scripts|stacks|tests)/[a-zA-Z0-9_./-]*)", text):
         assert (ROOT / path).exists() or "STACK" in path, path
     for path in re.findall(r"`((?:spec|plan|render|resources|phases|lifecycle|forecast|remote|node)/[\w./]*)", text):

@@ -29,6 +29,7 @@ DEFAULT = "debian-12"
 # For the files in stacks/: the hosts that do not run the default.
 OF_STACK = {
     "lab": dict.fromkeys(["lb-2", "server-2", "agent-2"], "debian-13"),
+    "three": {"node-2": "debian-13"},
     "guests": dict.fromkeys(["lb-2", "agent-1"], "debian-13-guest"),
 }
 

@@ -1,8 +1,12 @@
-"""examples/k0s and examples/kubeadm, as a user's test would see them."""
+"""The examples that the lab cannot run whole, as a user's test would see them."""
 
+import json
 import re
 
+import pytest
 import yaml
+
+from tests.unit.layouts import ROOT
 
 
 def test_k0s_gets_its_three_ports_and_a_k0sctl_file_that_matches(mock_up):
@@ -52,3 +56,27 @@ def test_kubeadm_gets_the_endpoint_as_its_endpoint_and_the_mesh_as_its_own_addre
     assert "balancers-balance" in stack.waits_for(stack.resource("kubeadm-cp-1-script"))
     assert "kubeadm-cp-2-script" in stack.waits_for(stack.resource("invite-cp-3-script"))
     assert stack.secret_outputs == {"kubeconfig"}
+
+
+@pytest.mark.filterwarnings("ignore:digitalocean:DeprecationWarning")
+@pytest.mark.parametrize("preview", [False, True])
+def test_a_whole_cluster_at_another_provider(mock_up, monkeypatch, preview):
+    monkeypatch.syspath_prepend(ROOT / ".venv/example-sdk")
+    made = {f"node-{number}": {"ipv4Address": f"198.51.100.2{number}"} for number in (1, 2, 3)}
+    stack = mock_up(
+        "examples/other-provider",
+        config={"adminCidr": "203.0.113.7", "sshPublicKey": "ssh-ed25519 AAAA"},
+        secrets={"moveToken": "the-move-token"},
+        outputs={} if preview else made | {"endpoint": {"ipAddress": "203.0.113.50"}},
+        preview=preview,
+    )
+    assert {"node-3", "endpoint"} <= stack.waits_for(stack.resource("droplets-mesh-preflight"))
+    assert stack.warnings == []
+    if preview:
+        return
+    node = stack.node("node-2")
+    assert (node.k3s["server"], node.k3s["tls-san"]) == ("https://203.0.113.50:6443", ["203.0.113.50"])
+    assert json.loads(node.files["/etc/k3mesh/balancer-watch.json"])["command"]["address"] == "203.0.113.50"
+    assert node.files["/usr/local/bin/take-ip"] == (ROOT / "examples/other-provider/take_ip.py").read_text()
+    assert json.loads(node.files["/etc/take-ip.json"])["token"] == "the-move-token"
+    assert "the-move-token" not in json.dumps([one.visible_inputs for one in stack.resources])

@@ -57,7 +57,7 @@ VMS = ("lb-1", "lb-2", "server-1", "server-2", "server-3", "web-1", "web-2")
 ADDED_AT_HETZNER = {
     ("k3mesh-hetzner", COMMAND): "k3mesh-hetzner-made",
     ("k3mesh-hetzner", "hcloud:index/firewall:Firewall"): "k3mesh-hetzner-firewall-joining",
-    ("k3mesh", COMMAND): " ".join(f"k3mesh-{node}-guard" for node in VMS),
+    ("k3mesh", COMMAND): " ".join(["k3mesh-resize", *(f"k3mesh-{node}-guard" for node in VMS)]),
 }
 STORED_WITH_CHARTS = {
     ("k3mesh", "k3mesh:index:Rancher"): "k3mesh-rancher",
@@ -257,7 +257,7 @@ def test_no_phase_waits_for_one_that_the_procedure_lists_after_it():
     done = up(HETZNER | {"rancher": "rancher.example.com"})
     order = [phase.name for phase in PROCEDURE]
     running = {one.name: order.index(one.phase) for one in done.resources if one.phase and "create" in one.inputs}
-    assert len(set(running.values())) == 16
+    assert len(set(running.values())) == 17
     for name, place in running.items():
         assert {other for other in done.waits_for(done.resource(name)) if running.get(other, 0) > place} == set(), name
 

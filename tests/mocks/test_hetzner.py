@@ -35,7 +35,7 @@ def test_no_edit_replaces_or_powers_off_a_vm(hetzner):
 @pytest.mark.parametrize(
     ("name", "outputs", "words"),
     [
-        ("vm-web-2", {"serverType": "cpx32"}, "pools.web.type: web-2 exists with type cpx32.*add a pool under a new"),
+        ("vm-web-2", {"serverType": "cax21"}, "pools.web.type: web-2 exists with type cax21.*add a pool under a new"),
         ("vm-lb-1", {"location": "hel1"}, "pools.lb.location: lb-1 exists with location hel1.*Restore hel1"),
         ("floating-ipv4", {"homeLocation": "ash"}, "floating IP lives in ash"),
     ],

@@ -48,11 +48,11 @@ def test_no_input_holds_a_path_of_this_machine(supplied):
     assert not any(os.path.isabs(phase.inputs["interpreter"][0]) for phase in supplied.phases.values())
 
 
-def test_only_jobs_that_visit_balancers_hold_the_hetzner_token(hetzner, segment):
+def test_only_jobs_that_visit_balancers_or_resize_hold_the_hetzner_token(hetzner, segment):
     def holders(done):
         return {name for name, phase in done.phases.items() if HCLOUD_TOKEN in json.dumps(phase.inputs)}
 
-    assert holders(hetzner) == {"balance", "record", "retire", "verify"}
+    assert holders(hetzner) == {"balance", "record", "resize", "retire", "verify"}
     assert set(hetzner.phases["balance"].job["access"]["logins"]) == {"lb-1", "lb-2"}
     assert holders(segment) == holders(up(edited(SEGMENT, {"pools.web": HETZNER["pools"]["web"]}))) == set()
 

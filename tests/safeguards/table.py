@@ -14,6 +14,7 @@ REMOVALS, RECOVERY, CUTS = (f"scripted/test_{name}.py" for name in ("removals", 
 DATA, OPERATOR, GUARDS = (f"unit/test_{name}.py" for name in ("node_data", "operators_side", "unit_guards"))
 BACKUPS, CHARTS = "unit/test_backups_and_upgrades.py", "unit/test_chart_phases.py"
 RETIRE, REBOOT, RESTORE = "lifecycle/k3s/retire.py", "lifecycle/reboot.py", "lifecycle/k3s/restore.py"
+SHAPES = "scripted/test_shapes.py"
 PLANE, FIREWALL = "lifecycle/k3s/control_plane.py", "render/firewall.py"
 
 _TABLE = {
@@ -60,7 +61,7 @@ _TABLE = {
     "the unit's join": ("render/k3s.py", "ExecCondition=/bin/sh", "#", GUARDS),
     "inner ranges from outside": (FIREWALL, "ip daddr {inner} drop", "", GUARDS),
     "forwarding out of the mesh": (FIREWALL, '"{INTERFACE}" drop', '"{INTERFACE}" accept', GUARDS),
-    "limited ports": (FIREWALL, 'yield f"tcp dport {port} drop"', "pass", GUARDS),
+    "limited ports": (FIREWALL, 'yield f"{protocol} dport {port} drop"', "pass", GUARDS),
     "private TCP ports": (FIREWALL, "tcp dport {ports} drop", "", GUARDS),
     "private UDP ports": (FIREWALL, "udp dport {ports} drop", "", GUARDS),
     "Traefik's failure policy": ("render/packaged.py", '"abort"', '"reinstall"', GUARDS),
@@ -73,13 +74,30 @@ _TABLE = {
     "the old leader's lease": ("kube/client.py", "_FINALIZER_SECONDS = 180", "_FINALIZER_SECONDS = 60", RECOVERY),
     "undoing an upgrade": (RESTORE, "snapshot is not None)\n    lost", "False)\n    lost", f"{CUTS} -k undoes"),
     "a held host lock": ("node/system.py", "min(LOCK_SECONDS, Request.seconds * 2 / 3)", "Request.seconds", DATA),
-    "a reboot's sessions": (REBOOT, "            fleet.leave(name)\n", "", RECOVERY),
+    "a reboot's sessions": (REBOOT, "fleet.leave(name)\n        yield", "yield", RECOVERY),
     "the agent's end": ("remote/key_agent.py", """trap 'kill $agent; rm -rf "$0"'""", "trap 'kill $agent'", OPERATOR),
     "the last output": ("lifecycle/hosts/preflight.py", "os.environ.pop(", "os.environ.get(", OPERATOR),
     "short RSA pins": ("phases/outcomes.py", "keys.short_pin(key)", "key", OPERATOR),
     "secrets in a job's errors": ("plan/record.py", ", hide_input_in_errors=True", "", OPERATOR),
     "a script's output": ("resources/phase.py", "env=remembers", "env=True", "mocks/test_standalone.py -k last_output"),
     "the shared list": ("kube/client.py", "self.servers = sorted(self.servers, ", "self.servers.sort(", OPERATOR),
+    "a redirect spares sshd": (FIREWALL, 'else [f"tcp dport {ssh_port} return"]', "else []", "unit/test_endpoints.py"),
+    "servers balance until retire": (
+        "lifecycle/mesh/connect.py",
+        "still_balancing(member, before.member)",
+        "member",
+        SHAPES,
+    ),
+    "an offline server stays a peer": ("lifecycle/mesh/prune.py", "if mesh.members[name].offline", "if False", SHAPES),
+    "no move without a backend": (
+        "node/move_command.py",
+        "if not can_serve:",
+        "if False:",
+        "unit/test_move_command.py",
+    ),
+    "what setup replaced": ("node/host/setup.py", "_copy(path, _original(path))", "pass", "unit/test_setup.py"),
+    "setup in turn": ("lifecycle/hosts/setup.py", "if name not in joined], apply)", "], apply)", SHAPES),
+    "a VM that was left off": ("lifecycle/hetzner/resize.py", 'if vm.status != "running"', "if False", SHAPES),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

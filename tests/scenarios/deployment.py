@@ -29,7 +29,7 @@ def cluster_of(name, **pools):
         "name": name,
         "version": "v1.36.2+k3s1",
         "adminCidrs": ["198.51.100.7/32"],
-        **({"endpoint": {"vip": "192.0.2.100/24"}} if "hosts" in pools["lb"] else {}),
+        **({"endpoint": {"vip": "192.0.2.100/24"}} if "hosts" in (pools.get("lb") or pools["server"]) else {}),
         "pools": pools,
     }
 
@@ -113,6 +113,16 @@ class Deployment:
 
     def outputs(self):
         return json.loads(self.lab.run("pulumi", "stack", "output", "--json", "--show-secrets").stdout)
+
+    def findings(self, *flags):
+        return json.loads(self.lab.run("k3mesh", "doctor", "--json", *flags, check=False).stdout)["findings"]
+
+    def wait_until_healthy(self):
+        def healthy():
+            assert self.findings() == []
+            return True
+
+        until(healthy, 120, "doctor to find nothing", 2)
 
     # Kubernetes
 

@@ -165,7 +165,7 @@ def test_no_edit_replaces_a_vm_and_a_new_type_is_refused_in_preview(site):
     site.lab.run("pulumi", "config", "rm", "sshPrivateKey")
 
     with site.edit() as cluster:
-        cluster["pools"]["web"]["type"] = "cpx42"
+        cluster["pools"]["web"]["type"] = "cax31"
     said = site.pulumi("pulumi", "preview", succeeds=False)
     assert "pools.web.type: web-1 exists with type cpx32" in said
     assert "add a pool under a new name" in said

@@ -21,7 +21,7 @@ MULTIPASS = """#!/bin/sh
 @pytest.fixture(scope="module")
 def example(site):
     lab = site.lab
-    folder = shutil.copytree(CHECKOUT / "examples/other-provider", lab.project / "examples/other-provider")
+    folder = shutil.copytree(CHECKOUT / "examples/multipass", lab.project / "examples/multipass")
     lab.operator.offer_pulumi()
     options = {"cwd": folder, "env": {"PULUMI_STACK": "example"}}
     lab.run("pulumi", "stack", "init", "example", **options)

@@ -2,6 +2,7 @@
 
 `visit ADDRESS HOST LOG` asks over HTTP and HTTPS in turn until it is killed, and logs each outcome.
 `socket ADDRESS HOST` opens a websocket, says nothing until a line comes on stdin, and prints that line's echo.
+`resolve ADDRESS PORT` fails unless the cluster's DNS answers there over UDP.
 """
 
 import http.client
@@ -43,5 +44,16 @@ def silent_socket(address, host):
         print(stream.readline(), end="")
 
 
+def resolve(address, port):
+    question = b"\12kubernetes\7default\3svc\7cluster\5local\0\0\1\0\1"
+    # Several clients, so that each backend has its turn.
+    for _ in range(12):
+        with socket.socket(type=socket.SOCK_DGRAM) as client:
+            client.settimeout(2)
+            client.connect((address, int(port)))
+            client.send(b"id\1\0\0\1" + bytes(6) + question)
+            assert client.recv(512).endswith(socket.inet_aton("10.43.0.1"))
+
+
 if __name__ == "__main__":
-    {"visit": visit, "socket": silent_socket}[sys.argv[1]](*sys.argv[2:])
+    {"visit": visit, "socket": silent_socket, "resolve": resolve}[sys.argv[1]](*sys.argv[2:])

@@ -1,5 +1,6 @@
 """Apps behind the ingress, and their visitors."""
 
+import re
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -53,6 +54,18 @@ def wait_until_it_answers(site, address, host):
     """Often enough in a row for every ingress node to have had its turn."""
     urls = [f"{scheme}://{address}" for scheme in ("http", "https") for _ in range(4)]
     until(lambda: all(fetch(site, url, host) for url in urls), 120, f"{host} to answer at {address}")
+
+
+def client_seen(site, address):
+    """The addresses that the app is told of, when the operator visits it over HTTP and HTTPS."""
+    wait_until_it_answers(site, address, MIRROR)
+    headers = "".join(fetch(site, f"{scheme}://{address}", MIRROR) for scheme in ("http", "https") for _ in range(3))
+    return set(re.findall(r"X-Real-Ip: (\S+)", headers))
+
+
+def resolves(site, address, port):
+    """Whether the cluster's DNS answers the operator there."""
+    return site.lab.run("python3", VISITOR, "resolve", address, str(port), check=False).returncode == 0
 
 
 @contextmanager

@@ -27,6 +27,8 @@ class Host:
     roster: dict | None = None
     units: set = field(default_factory=set)
     lease: tuple | None = None
+    setup: str = ""
+    refuses_setup: bool = False
 
     enabled: bool = False
     started: float | None = None
@@ -212,7 +214,18 @@ class Host:
 
     def mesh_prepare(self, marker, needed, one_use_key, ports):
         links = {"eth0": [f"192.0.2.{self.address.rpartition('.')[2]}/24"]}
-        return {"public_key": f"key of {self.name}", "installed": [], "links": links, "ssh_port": 22}
+        return {
+            "public_key": f"key of {self.name}",
+            "installed": [],
+            "links": links,
+            "ssh_port": 22,
+            "setup": self.setup,
+        }
+
+    def setup_apply(self, setup):
+        self.setup = "unfinished" if self.refuses_setup else setup["revision"]
+        if self.refuses_setup:
+            raise Refused("the script exited with 1")
 
     def mesh_read_roster(self, owner):
         return self.roster

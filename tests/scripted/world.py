@@ -11,7 +11,7 @@ from tests.unit.made_up_facts import job_of as made_up_job
 PATHS = {"silent": [], "narrow": [], "working_mtu": 0, "delays": {}}
 ALWAYS = {
     **dict.fromkeys(("steering.deprioritise", "steering.reinstate", "steering.reinstate_all", "system.receive")),
-    **dict.fromkeys(("probe.join_url", "pod_network.lookup_fault", "logins.authorize")),
+    **dict.fromkeys(("probe.join_url", "pod_network.lookup_fault", "logins.authorize", "floating.release")),
     **{verb: {} for verb in ("probe.closed_ports", "probe.echo", "web.silences")},
     **{verb: [] for verb in ("mesh.apply", "probe.missing_names", "disks.complaints")},
     **dict.fromkeys(("probe.paths", "pod_network.paths"), PATHS),

@@ -37,6 +37,11 @@ SEGMENT = _COMMON | {
     },
 }
 HETZNER = _COMMON | {"pools": {"lb": vms("balancer", 2), "server": vms("server", 3), "web": vms("agent", 2)}}
+THREE = _COMMON | {"endpoint": SEGMENT["endpoint"], "pools": {"server": SEGMENT["pools"]["server"]}}
+SINGLE = _COMMON | {"pools": {"server": hosts("server", server_1="192.0.2.21")}}
+THEIRS = THREE | {"endpoint": {"address": "192.0.2.50"}}
+MOVED = THREE | {"endpoint": {"vip": "198.18.0.7", "moveCommand": "/usr/local/bin/take-ip"}}
+HETZNER_THREE = _COMMON | {"pools": {"server": vms("server", 3)}}
 
 
 def edited(written, changes):

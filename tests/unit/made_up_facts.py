@@ -67,12 +67,12 @@ class World:
             {"name": f"{name}-0", "peerURLs": [f"https://{self.address[name]}:2380"]}
             for name in job.k3s.named("server")
         ]
-        self.holder = next(name for name in job.balancers.balancers if name in job.access.logins)
+        self.holder = next(iter(job.online_balancers), None)
         self.hosts = {name: self._host(name, self._services(name)) for name in job.access.logins}
         self.silent, self.from_here = {}, None
         self.history = {"bootstrapped": NOW - timedelta(days=30), "kubeconfig_expires": NOW + timedelta(days=300)}
         floating_ips = getattr(job.balancers.failover, "floating_ips", None)
-        routed_to = dict.fromkeys(floating_ips or (), job.mesh.members[self.holder].login.identity)
+        routed_to = dict.fromkeys(floating_ips or (), floating_ips and job.mesh.members[self.holder].login.identity)
         self.hetzner = {"routed_to": routed_to} if floating_ips else None
 
     def _services(self, name):
@@ -82,7 +82,7 @@ class World:
 
     def _entry(self, name):
         member = self.job.mesh.members[name]
-        link = Link(name="eth0", address=member.addresses[0]) if member.role == "balancer" else None
+        link = Link(name="eth0", address=member.addresses[0]) if member.balances else None
         return Entry(member=member, public_key=f"key-of-{name}", ssh_port=22, shared_link=link)
 
     def _node(self, name):
@@ -108,6 +108,7 @@ class World:
             "firewall": "loaded",
             "tunnel": {"mtu": job.mesh.mtu, "peers": peers},
         }
+        facts["files"] |= {file.path: fingerprint(file) for file in DesiredState(mesh=job.mesh).setup_files(name)}
         if balancer := asked.get("balancer"):
             backends = {
                 f"{frontend.name}_{check}": {backend: backend in job.access.logins for backend in frontend.backends}
@@ -115,6 +116,8 @@ class World:
                 for check in (("ready", "thorough") if frontend.thorough_check else ("ready",))
             }
             facts["balancer"] = {"backends": backends, "holds": not balancer["address"] or name == self.holder}
+        if web := asked.get("web"):
+            facts["web_ports"] = dict.fromkeys(map(str, web["ports"]))
         if node := asked.get("node"):
             facts |= {
                 "certificates": [LEAF],

@@ -8,7 +8,7 @@ import pytest
 from k3mesh.cli.doctor_view import show
 from k3mesh.diagnose.doctor.finding import Code
 from k3mesh.spec.stack_file import cluster_settings
-from tests.unit.layouts import HETZNER, SEGMENT, STACKS, edited, hosts, vms
+from tests.unit.layouts import HETZNER, MOVED, SEGMENT, STACKS, THEIRS, THREE, edited, hosts, vms
 from tests.unit.made_up_facts import NOW, SERVER_PASSWORD, World, certificate
 
 SERVERS = "server-1 server-2 server-3"
@@ -350,6 +350,49 @@ def a_holder_whose_token_is_refused(world):
     world.hosts["lb-1"]["balancer"]["assignment"] = {"error": "unauthorized: unable to authenticate"}
 
 
+@finds("move-fails server-1", says="exit status 22: locked", layout=MOVED)
+def a_move_command_that_fails(world):
+    world.hosts["server-1"]["balancer"]["assignment"] = {"error": "exit status 22: locked"}
+    world.fail_joins()
+
+
+@finds("ingress-down server-1", says="Port 443 of 192.0.2.50", layout=THEIRS)
+def someone_elses_balancer_that_lacks_a_port(world):
+    world.hosts["server-1"]["web_ports"]["443"] = "Connection refused"
+
+
+@finds("join-url-fails server-1 server-2 server-3", layout=THEIRS)
+def someone_elses_balancer_that_is_down(world):
+    world.fail_joins()
+
+
+@finds("host-down server-1", layout=THREE)
+def a_dead_server_that_was_the_active_balancer(world):
+    world.kill("server-1")
+    world.hold("server-2")
+
+
+@finds("haproxy-down server-2", layout=THREE)
+def a_server_without_its_haproxy(world):
+    world.hosts["server-2"]["units"][HAPROXY]["state"] = "failed"
+    world.hosts["server-2"]["balancer"]["backends"] = None
+
+
+@finds("backend-down server-2 server-1 server-3", says="HAProxy on server-2 takes server-1, server-3", layout=THREE)
+def a_server_whose_haproxy_misses_the_others(world):
+    world.hosts["server-2"]["balancer"]["backends"]["api_thorough"] |= {"server-1": False, "server-3": False}
+
+
+@finds("backend-down server-2", says="HAProxy on server-2 takes server-2", layout=THREE)
+def a_server_whose_haproxy_misses_its_own_k3s(world):
+    world.hosts["server-2"]["balancer"]["backends"]["api_thorough"]["server-2"] = False
+
+
+@finds("drift-files server-1", says="/etc/motd is missing", layout=THREE | {"setup": {"files": {"/etc/motd": "a"}}})
+def a_file_of_setup_that_is_gone(world):
+    del world.hosts["server-1"]["files"]["/etc/motd"]
+
+
 @finds("mesh-blocked lb-1 lb-2", layout=HETZNER)
 def two_holders_at_hetzner_that_do_not_hear_each_other(world):
     world.cut("lb-1", "lb-2")
@@ -438,7 +481,9 @@ def test_every_code_has_a_case():
     assert {finding.split()[0] for _, findings, _, _ in CASES.values() for finding in findings} == set(Code)
 
 
-@pytest.mark.parametrize("layout", [BEHIND_NAT, *(cluster_settings(path.read_bytes())[0] for path in STACKS)])
+@pytest.mark.parametrize(
+    "layout", [BEHIND_NAT, MOVED, THEIRS, *(cluster_settings(path.read_bytes())[0] for path in STACKS)]
+)
 def test_a_healthy_cluster_has_no_finding_and_no_note(layout, capsys):
     report = World(layout).report()
     assert (report["healthy"], report["findings"], report["notes"]) == (True, [], [])

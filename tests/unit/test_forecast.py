@@ -192,7 +192,7 @@ REFUSALS = {
         {"serviceLb": True, "pools.server": hosts("server", new_1="192.0.2.24")},
         "serviceLb",
     ),
-    "exists with type cpx22": (HETZNER, {"pools.web.type": "cpx32"}, "pools.web.type"),
+    "exists with type cpx22": (HETZNER, {"pools.web.type": "cax21"}, "pools.web.type"),
     "cannot follow the balancers": (HETZNER, {"pools.lb": REMOVED, "pools.us": vms("balancer", 2, "ash")}, "pools"),
     "keeps web-2 from being deleted": (PROTECTED, {"pools.web.count": 1}, "hetzner.deleteProtection"),
 }

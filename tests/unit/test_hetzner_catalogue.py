@@ -4,7 +4,7 @@ import pytest
 
 from k3mesh.plan import plan_settings
 from k3mesh.plan.credentials import HetznerApi
-from k3mesh.remote.hetzner.api import HetznerReader
+from k3mesh.remote.hetzner.api import HetznerClient
 from k3mesh.remote.hetzner.catalogue import check_catalogue
 from k3mesh.remote.report import Failure
 from k3mesh.resources.hetzner.advice import advice
@@ -21,7 +21,7 @@ def api():
 
 
 def reader(api):
-    return HetznerReader(HetznerApi(token=api.add_token(read_only=True), endpoint=api.url), 10)
+    return HetznerClient(HetznerApi(token=api.add_token(read_only=True), endpoint=api.url), 10)
 
 
 def planned(**web):

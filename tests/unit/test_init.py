@@ -24,7 +24,9 @@ ONPREM = f"--kind onprem {ADMIN} --vip 192.0.2.100/24 --balancer 192.0.2.11 --se
 REFUSED = {
     "": ["--kind", "--admin-cidr"],
     f"--kind aws {ADMIN}": ["--kind"],
-    "--kind onprem": ["--admin-cidr", "--balancer", "--server", "--vip"],
+    "--kind onprem": ["--admin-cidr", "--server"],
+    f"--kind onprem {ADMIN} --server 192.0.2.21,192.0.2.22": ["endpoint"],
+    f"--kind onprem {ADMIN} --server 192.0.2.21 --balancer 192.0.2.11": ["endpoint.vip"],
     "--kind hetzner --admin-cidr ''": ["--admin-cidr"],
     f"{HETZNER} --vip 192.0.2.1 --agent 192.0.2.2": ["--vip", "--agent"],
     f"{HETZNER} --admin-cidr 10.1.2.3/8 --name ../x --k3s-version new": ["name", "version", "adminCidrs[1]"],
@@ -174,6 +176,22 @@ def test_without_a_recorded_origin_it_asks_for_one(tmp_path, tmp_path_factory, m
 def test_it_says_where_the_ingress_runs(tmp_path, flags, pool):
     init(flags)
     assert planned(tmp_path).spec.ingress.pools == (pool,)
+
+
+SHAPES = {
+    "--kind hetzner-three": (3, 3, "<floating-ip>"),
+    "--kind hetzner-single --type cx33": (1, 1, "<floating-ip>"),
+    "--kind onprem --server 192.0.2.21": (1, 1, "192.0.2.21"),
+    "--kind onprem --server 192.0.2.21,192.0.2.22,192.0.2.23 --vip 192.0.2.100": (3, 3, "192.0.2.100"),
+    "--kind onprem --server 192.0.2.21,192.0.2.22,192.0.2.23 --address k8s.example.com": (3, 0, "k8s.example.com"),
+}
+
+
+@pytest.mark.parametrize("flags", SHAPES)
+def test_it_offers_the_shapes_without_a_balancer_pool(tmp_path, flags):
+    init(f"{flags} {ADMIN}")
+    plan = planned(tmp_path)
+    assert (len(plan.nodes), len(plan.balancers.balancers), plan.endpoint.address) == SHAPES[flags]
 
 
 def test_a_project_gets_a_second_stack_and_nothing_else(tmp_path):

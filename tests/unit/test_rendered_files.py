@@ -8,11 +8,26 @@ import yaml
 from k3mesh.node import conntrack
 from k3mesh.plan.network.failover import SharedSegment
 from k3mesh.plan.network.links import Link, shared_link
+from k3mesh.plan.roster import assumed_roster
+from k3mesh.render.desired import DesiredState
 from k3mesh.render.firewall import firewall
 from k3mesh.render.haproxy import haproxy
 from k3mesh.render.k3s import config_text, k3s_service
 from k3mesh.render.keepalived import keepalived
-from tests.unit.layouts import HETZNER, NODE_PROGRAM, REMOVED, SEGMENT, deployed, edited, problems_of
+from tests.unit.layouts import (
+    HETZNER,
+    HETZNER_THREE,
+    MOVED,
+    NODE_PROGRAM,
+    REMOVED,
+    SEGMENT,
+    SINGLE,
+    THEIRS,
+    THREE,
+    deployed,
+    edited,
+    problems_of,
+)
 
 SEGMENT_LINKS = {
     "lb-1": {"eth0": ["192.0.2.11/24", "2001:db8:1::11/64"]},
@@ -93,6 +108,24 @@ def test_the_daemons_accept_their_files(daemon_check, written):
     statuses, said = check(daemon_check, deployed(written))
     assert statuses == [0] * 5, said
     assert "warning" not in said.lower()
+
+
+PORTS = {
+    "forward": {"dns": {"port": 53, "protocol": "udp"}, "log": {"port": 514, "protocol": "udp", "allowCidrs": "::/0"}}
+}
+WITHOUT_A_POOL = [SINGLE, THREE, MOVED, THEIRS, edited(HETZNER_THREE, {"endpoint.ipv6": True})]
+
+
+@pytest.mark.daemons
+def test_the_daemons_accept_the_files_of_servers_that_balance(daemon_check):
+    plans = [deployed(written | PORTS) for written in WITHOUT_A_POOL]
+    states = (DesiredState(assumed_roster(plan.mesh, link="eth0"), plan.mesh, plan.balancers) for plan in plans)
+    services = [one.model_dump() for state in states for one in state.services("server-1") if one.files[0].check]
+    links = {"eth0": ["192.0.2.21/24"], "k3mesh": [f"{plans[0].mesh.members['server-1'].mesh_address}/16"]}
+    done = daemon_check(
+        ["python3", "-c", CHECK], NODE_PROGRAM | {"/services.json": json.dumps(services)}, interfaces=links
+    )
+    assert done.stdout.split() == ["0"] * 12, done.stderr
 
 
 @pytest.mark.daemons

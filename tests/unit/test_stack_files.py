@@ -79,13 +79,21 @@ def run_plan(tmp_path, text, *options):
     return CliRunner().invoke(app, ["plan", str(tmp_path / "Pulumi.test.yaml"), *options])
 
 
-@pytest.mark.parametrize("stack", STACKS, ids=lambda path: path.name)
-def test_every_example_plans_a_highly_available_cluster(stack):
-    plan = plan_file(stack.read_bytes())
-    assert (len(plan.k3s.named("server")), len(plan.balancers.balancers)) == (3, 2)
+UNUSUAL = {
     # Its office serves the ingress too, as it did when it was released.
-    expected = ["ingress.pools"] if stack.name == "Pulumi.hybrid.yaml" else []
-    assert [warning.partition(":")[0] for warning in plan.warnings if "relay" not in warning] == expected
+    "hybrid": (3, 2, ["ingress.pools"]),
+    "single": (1, 1, ["A single server"]),
+    "three": (3, 3, []),
+    "hetzner-three": (3, 3, ["The servers move the floating IP, so the Hetzner token is on machines that run pods"]),
+}
+
+
+@pytest.mark.parametrize("stack", STACKS, ids=lambda path: path.name)
+def test_every_example_plans_its_servers_and_balancers(stack):
+    plan = plan_file(stack.read_bytes())
+    warnings = [warning.partition(":")[0] for warning in plan.warnings if "relay" not in warning]
+    found = len(plan.k3s.named("server")), len(plan.balancers.balancers), warnings
+    assert found == UNUSUAL.get(stack.name.split(".")[1], (3, 2, []))
 
 
 def test_the_hetzner_example_is_short():

@@ -117,12 +117,12 @@ class Soak:
         return found
 
 
-def measure(site, figures, options):
-    site.lab.use_stack(cluster_of("soak", **pools_of(FIRST)))
+def measure(site, figures, options, first=FIRST):
+    site.lab.use_stack(cluster_of("soak", **pools_of(first)))
     soak, start = Soak(site), time.time()
     soak.up()
     with site.writer() as acknowledged:
-        for number, step in enumerate(script(options.seed, options.steps), 1):
+        for number, step in enumerate(script(options.seed, options.steps, first), 1):
             say(f"{time.strftime('%T')} step {number}: {step}")
             {Fault: soak.suffer, Edit: soak.edit, Operation: soak.operate}[type(step)](step)
             soak.look_for_second_cluster()
@@ -131,7 +131,10 @@ def measure(site, figures, options):
         findings = soak.findings()
     for finding in findings:
         say(f"doctor: {finding}")
-    written, name = acknowledged(), f"Soak, seed {options.seed}, {options.steps} steps"
+    written, name = (
+        acknowledged(),
+        f"Soak{' on three' * ('lb' not in first)}, seed {options.seed}, {options.steps} steps",
+    )
     # Each server's own copy, since a fork would keep the CA and the identity.
     servers = site.lab.cluster["pools"]["server"]["hosts"]
     listing = "k3s kubectl get configmaps -l written -o jsonpath={..metadata.name}"

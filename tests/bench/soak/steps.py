@@ -10,6 +10,7 @@ SPARES = {
     "agent": {f"agent-{number}": 30 + number for number in (1, 2, 3, 4)},
 }
 FIRST = {"lb": ("lb-1", "lb-2"), "server": ("server-1", "server-2", "server-3"), "agent": ("agent-1", "agent-2")}
+THREE = {"server": FIRST["server"]}
 FAULTS = ("kill", "freeze", "partition", "reboot")
 WEIGHTS = dict.fromkeys(FAULTS, 17) | {"add": 7, "remove": 7, "interrupted up": 10, "k3mesh reboot": 5, "restore": 3}
 
@@ -50,8 +51,8 @@ class Operation:
         return f"{self.kind}: {', '.join(self.hosts)}"
 
 
-def script(seed, count):
-    chance, pools, steps = random.Random(seed), FIRST, []
+def script(seed, count, first=FIRST):
+    chance, pools, steps = random.Random(seed), first, []
     while len(steps) < count:
         (kind,) = chance.choices(list(WEIGHTS), WEIGHTS.values())
         before = steps[-1] if steps and isinstance(steps[-1], Fault) and steps[-1].overlaps else None
@@ -76,8 +77,10 @@ def script(seed, count):
 
 
 def _edits(chance, pools, kinds):
-    """Servers stay an odd number of at least three, with two balancers and at least one agent."""
+    """Servers stay an odd number of at least three, with two balancers and at least one agent if there are such."""
     for pool, at_once, least in (("agent", 1, 1), ("server", 2, 3), ("lb", None, 2)):
+        if pool not in pools:
+            continue
         free = [name for name in SPARES[pool] if name not in pools[pool]]
         if "add" in kinds and at_once and len(free) >= at_once:
             yield pool, [], chance.sample(free, at_once)
