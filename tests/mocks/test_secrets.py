@@ -54,7 +54,8 @@ def test_only_jobs_that_visit_balancers_or_resize_hold_the_hetzner_token(hetzner
 
     assert holders(hetzner) == {"balance", "record", "resize", "retire", "verify"}
     assert set(hetzner.phases["balance"].job["access"]["logins"]) == {"lb-1", "lb-2"}
-    assert holders(segment) == holders(up(edited(SEGMENT, {"pools.web": HETZNER["pools"]["web"]}))) == set()
+    assert holders(segment) == set()
+    assert holders(up(edited(SEGMENT, {"pools.web": HETZNER["pools"]["web"]}))) == {"resize"}
 
 
 def test_user_data_holds_only_a_host_key_of_its_own(supplied):
