@@ -84,3 +84,9 @@ def test_behind_another_balancer_vms_open_their_own_ports_and_get_no_token():
 def test_the_secrets_of_setup_match_its_files(secrets, words):
     with pytest.raises(pulumi.RunError, match=f"setupSecrets: {words}"):
         up(THREE | {"setup": {"files": {"/etc/key": {"secret": "key"}}}}, {"setup_secrets": secrets})
+
+
+@pytest.mark.parametrize(("stored", "written"), [("a", "a"), ("a\nb", "a\nb\n"), ("a\nb\n", "a\nb\n")])
+def test_a_secret_of_several_lines_gets_back_the_line_break_that_pulumi_cuts(stored, written):
+    stack = up(THREE | {"setup": {"files": {"/etc/key": {"secret": "key"}}}}, {"setup_secrets": {"key": stored}})
+    assert stack.phases["connect"].job["setup_secrets"] == {"key": written}

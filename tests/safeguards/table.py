@@ -97,6 +97,9 @@ _TABLE = {
     ),
     "what setup replaced": ("node/host/setup.py", "_copy(path, _original(path))", "pass", "unit/test_setup.py"),
     "setup in turn": ("lifecycle/hosts/setup.py", "if name not in joined], apply)", "], apply)", SHAPES),
+    "a login after setup": ("lifecycle/hosts/setup.py", "not fleet.key_opens(name, None)", "False", SHAPES),
+    "files that k3s reads": ("node/host/setup.py", '["files"], held)', '["files"], [])', "unit/test_setup.py"),
+    "a server that is cut off": ("node/holder.py", "if not is_a_server:", "if True:", "unit/test_failover.py"),
     "a VM that was left off": ("lifecycle/hetzner/resize.py", 'if vm.status != "running"', "if False", SHAPES),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }

@@ -48,6 +48,22 @@ def test_it_grows_to_three_and_the_old_address_serves_until_they_have_joined(sit
     site.wait_until_healthy()
 
 
+def cut_off(site, name):
+    """From the mesh alone. Returns what undoes it."""
+    rule = "type filter hook input priority 0; udp dport 51820 drop; udp sport 51820 drop;"
+    site.lab.sh(name, "nft -f -", input=f"table inet cut {{ chain cut {{ {rule} }}; }}")
+    return lambda: site.lab.sh(name, "nft delete table inet cut")
+
+
+def test_a_server_that_is_cut_off_from_the_mesh_gives_the_address_up(site):
+    holder = site.holder(VIP, *NODES)
+    reconnect = cut_off(site, holder)
+    until(lambda: site.holder(VIP, *NODES) != holder, 90, "the address to move")
+    assert site.patiently("get", "--raw", "/readyz") == "ok"
+    reconnect()
+    site.wait_until_healthy()
+
+
 def test_the_balancers_move_onto_their_own_machines(site):
     with site.writing(), web.visited(site, VIP):
         with site.edit() as cluster:

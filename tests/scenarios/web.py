@@ -82,7 +82,8 @@ def visited(site, address):
             until(lambda: log.read_text().count("\n") > so_far + 20, 60, "visits after the change")
         finally:
             visitor.kill()
-    assert [line for line in log.read_text().splitlines() if not line.endswith(" 200")] == []
+    failed = [line for line in log.read_text().splitlines() if not line.endswith(" 200")]
+    assert not failed, f"{len(failed)} failed: {failed[:20]}"
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class Host:
     lease: tuple | None = None
     setup: str = ""
     refuses_setup: bool = False
+    setup_shuts_sshd: bool = False
 
     enabled: bool = False
     started: float | None = None

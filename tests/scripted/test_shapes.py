@@ -87,6 +87,29 @@ def test_a_setup_that_fails_stops_at_one_host_and_is_repeated_there_first(built)
         assert setups(world) == expected
 
 
+def test_a_setup_that_shuts_sshd_stops_at_one_host(built):
+    world, job = built(SEGMENT), job_of(SEGMENT | {"setup": {"script": "true\n"}})
+    world.hosts["agent-1"].setup_shuts_sshd = True
+    with pytest.raises(Failure, match="agent-1: since its setup it refuses a new SSH login"):
+        world.up(job, "connect")
+    assert setups(world) == ["agent-1"]
+
+
+def test_the_address_moves_once_and_only_after_short_requests_have_ended(built):
+    world = built(THREE)
+    world.up(job_of(PAIR))
+    calls = [call for call in world.calls if call[1] in ("floating.pause", "services.remove") and call[0] in SERVERS]
+    paused = calls.index(("server-1", "floating.pause"))
+    assert [name for name, _ in calls[paused - 4 : paused + 2]] == [*sorted(SERVERS[1:] * 2), "server-1", "server-1"]
+
+
+def test_an_address_that_is_given_up_leaves_the_balancers(built):
+    world = built(THREE)
+    world.answers["floating.standing"] = ["198.18.0.7"]
+    world.up(job_of(THREE), "balance")
+    assert sorted(name for name, verb in world.calls if verb == "floating.release") == SERVERS
+
+
 class Cloud:
     """Hetzner's API for the scripted hosts."""
 

@@ -12,8 +12,9 @@ PATHS = {"silent": [], "narrow": [], "working_mtu": 0, "delays": {}}
 ALWAYS = {
     **dict.fromkeys(("steering.deprioritise", "steering.reinstate", "steering.reinstate_all", "system.receive")),
     **dict.fromkeys(("probe.join_url", "pod_network.lookup_fault", "logins.authorize", "floating.release")),
+    "floating.pause": None,
     **{verb: {} for verb in ("probe.closed_ports", "probe.echo", "web.silences")},
-    **{verb: [] for verb in ("mesh.apply", "probe.missing_names", "disks.complaints")},
+    **{verb: [] for verb in ("mesh.apply", "probe.missing_names", "disks.complaints", "floating.standing")},
     **dict.fromkeys(("probe.paths", "pod_network.paths"), PATHS),
     "facts.clock": 1.0,
     "services.journal": "its journal",
@@ -128,6 +129,8 @@ class World:
     def open(self, name, login, only_key=None):
         if not self.hosts[name].answers:
             raise SessionError(Fault.UNREACHABLE, "timed out")
+        if self.hosts[name].setup and self.hosts[name].setup_shuts_sshd:
+            raise SessionError(Fault.LOGIN, "Permission denied")
         return Connection(self, self.hosts[name])
 
     def close(self):

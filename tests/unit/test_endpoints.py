@@ -27,6 +27,8 @@ from tests.unit.test_forecast import foresee, told
 
 SERVERS = ["server-1", "server-2", "server-3"]
 UDP = {"port": 53, "protocol": "udp"}
+DB = {"port": 5432, "allowCidrs": "203.0.113.77"}
+PORT_RANGE = "net.ipv4.ip_local_port_range"
 
 
 def files(written, name):
@@ -82,6 +84,12 @@ def test_each_shape_has_one_address(written, address, balancers, elects):
         (THREE, {"forward.dns": UDP | {"targetPort": 8472}}, "forward.dns.targetPort", "the pod network"),
         (THREE, {"forward.dns": UDP | {"proxyProtocol": True}}, "forward.dns.proxyProtocol", "TCP only"),
         (THREE, {"forward": {"a": UDP, "b": UDP}}, "forward.b.port", "taken by forward.a"),
+        (THREE, {"setup.sysctl": {PORT_RANGE: "1024 65535"}}, f"setup.sysctl.{PORT_RANGE}", "End it at 60999"),
+        (THEIRS, {"endpoint.address": "localhost"}, "endpoint.address", "cannot be reached"),
+        (THEIRS, {"endpoint.address": "10.43.0.5"}, "network.serviceCidr", "overlaps endpoint.address"),
+        (THEIRS, {"forward.git": 22}, "forward.git.targetPort", "where SSH on server-3 has it"),
+        (THEIRS, {"forward.etcd": 2379}, "forward.etcd.targetPort", "where k3s has it"),
+        (THEIRS, {"forward": {"a": DB, "b": {"port": 9, "targetPort": 5432}}}, "forward.b.targetPort", "other allow"),
     ],
 )
 def test_a_mistake_names_its_key_and_fix(written, changes, path, words):
@@ -105,6 +113,14 @@ def test_haproxy_gets_the_endpoints_ports_and_no_outsider_gets_haproxys():
         assert f"bind 0.0.0.0:{listener(port)}\n" in rendered["haproxy.cfg"]
         assert f"ip daddr 192.0.2.100 tcp dport {port} dnat to :{listener(port)}\n" in rendered["firewall.nft"]
         assert f"tcp dport {listener(port)} drop" in rendered["firewall.nft"]
+
+
+@pytest.mark.parametrize("endpoint", [{}, {"address": "198.51.100.50"}])
+def test_a_vm_closes_the_ports_that_hetzner_opens_for_others(endpoint):
+    forward = {"db": DB | {"pools": "db"}, "dns": UDP | {"pools": "db"}}
+    written = edited(HETZNER_THREE, {"endpoint": endpoint, "pools.db": vms("agent", 1), "forward": forward})
+    own_address = files(written, "server-1")["firewall.nft"].partition("chain to_this_host")[2].partition("chain")[0]
+    assert ("tcp dport 5432 drop" in own_address, "udp dport 53 drop" in own_address) == (True, True)
 
 
 def test_sshd_keeps_a_port_that_the_plan_does_not_know_of():

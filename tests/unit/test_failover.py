@@ -1,13 +1,15 @@
 """A balancer's own decisions: reconciling the floating IPs against the API double, and judging its health."""
 
+import http.client
 import http.server
 import threading
 from types import SimpleNamespace
 
 import pytest
 
-from k3mesh.node import floating_ip
+from k3mesh.node import balancer_watch, floating_ip
 from k3mesh.node.balancer_watch import Health, worth_yielding
+from k3mesh.node.holder import can_serve
 from tests.lab.hetzner import serve_on_loopback
 from tests.lab.hetzner.testing import client_of, create_server, finish
 
@@ -111,7 +113,17 @@ def test_at_rest_it_uses_under_a_tenth_of_the_rate_limit(api, pair, families):
     assert 0 < (api.count() - before) * 3600 / pause < 360
 
 
-UP, DOWN, SILENT = {"s1": False, "s2": True}, {"s1": False, "s2": False}, None
+UP, DOWN, SILENT = True, False, None
+
+
+@pytest.mark.parametrize(
+    ("ready", "with_etcd", "as_a_balancer", "as_a_server"),
+    [(0, 0, False, False), (1, 0, True, False), (1, 1, True, True), (2, 0, True, True)],
+)
+def test_a_server_that_reaches_only_itself_cannot_serve(ready, with_etcd, as_a_balancer, as_a_server):
+    counts = {"api_ready": ready, "api_thorough": with_etcd}
+    found = {backend: {f"s{n}": n < count for n in range(3)} for backend, count in counts.items()}
+    assert [can_serve(found, "api", is_a_server) for is_a_server in (False, True)] == [as_a_balancer, as_a_server]
 
 
 def test_haproxy_may_miss_one_check_but_not_two():
@@ -139,4 +151,18 @@ def test_with_the_api_down_everywhere_apps_keep_their_connections(apps_answer, r
     found = {"api_ready": {"server-1": False}, "api_any": {"server-1": True}, "http_ready": {"web-1": apps_answer}}
     with http.server.HTTPServer(("127.0.0.1", 0), Rival) as rival:
         threading.Thread(target=rival.handle_request, daemon=True).start()
-        assert worth_yielding(found, [f"http://127.0.0.1:{rival.server_port}/serving"]) == yields
+        assert worth_yielding(found, [f"http://127.0.0.1:{rival.server_port}/serving"], {}) == yields
+
+
+@pytest.mark.parametrize(
+    ("error", "is_alive", "yields"),
+    [(TimeoutError(), True, True), (TimeoutError(), False, False), (ConnectionRefusedError(), True, False)],
+)
+def test_a_server_yields_to_one_that_it_hears_only_on_the_segment(monkeypatch, error, is_alive, yields):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(http.client.HTTPConnection, "connect", fail)
+    monkeypatch.setattr(balancer_watch, "_answers_arp", {"neighbour": is_alive}.get)
+    url = "http://127.0.0.1:1/serving"
+    assert worth_yielding({"api_ready": {"self": True}}, [url], {url: "neighbour"}) == yields

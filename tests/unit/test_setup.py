@@ -70,6 +70,10 @@ def test_a_mode_is_octal_however_it_is_typed(typed):
         ({"sysctl": {"../etc/a": 1}}, "sysctl.../etc/a", "like vm.max_map_count"),
         ({"sysctl": {"vm.a": "1\nkernel.b = 2"}}, "sysctl.vm.a", "line break"),
         ({"sysctl": {"net.ipv4.ip_forward": 0}}, "sysctl.net.ipv4.ip_forward", "cuts off every pod"),
+        ({"sysctl": {"net.ipv4.ip_forward": True}}, "sysctl.net.ipv4.ip_forward", "like 1 or 0"),
+        ({"files": {"/a": {"source": ""}}}, "files./a", "has no text"),
+        ({"files": {"/root/.ssh/authorized_keys": "x"}}, "files./root/.ssh/authorized_keys", "shut k3mesh out"),
+        ({"files": {"/etc/ssh/ssh_host_rsa_key": "x"}}, "files./etc/ssh/ssh_host_rsa_key", "has pinned"),
     ],
 )
 def test_a_mistake_names_its_key_and_fix(given, path, words):
@@ -124,7 +128,8 @@ def apply(tmp_path, monkeypatch):
     monkeypatch.setattr(system, "LOCK", tmp_path / "lock")
     monkeypatch.setattr(script, "_IN_MEMORY", str(tmp_path))
     monkeypatch.setattr(setup, "_SYSCTLS", tmp_path)
-    nothing = {"packages": [], "files": {}, "scripts": [], "sysctl": {}, "revision": "1"}
+    monkeypatch.setattr(setup, "READ_BY_K3S", tmp_path / "digests")
+    nothing = {"packages": [], "files": {}, "digests": {}, "scripts": [], "sysctl": {}, "revision": "1"}
     return lambda **parts: setup.apply(nothing | parts)
 
 
@@ -152,6 +157,31 @@ def test_a_sysctl_gets_its_earlier_value_back(apply, tmp_path):
     assert file.read_text() == "1\n"
     with pytest.raises(system.HostError, match=r"the sysctl net.none cannot be 1: No such file"):
         apply(sysctl={"net.none": "1"})
+
+
+def test_forwarding_stays_on_when_it_leaves_the_list(apply, tmp_path):
+    system.write(file := tmp_path / "net/ipv4/ip_forward", "0\n")
+    apply(sysctl={"net.ipv4.ip_forward": "1"})
+    apply()
+    assert file.read_text() == "1\n"
+
+
+@pytest.mark.parametrize("edited_to", ["new", None])
+def test_a_file_that_k3s_reads_changes_only_as_it_restarts(apply, tmp_path, edited_to):
+    file, other = tmp_path / "policy", tmp_path / "other"
+
+    def give(text):
+        wanted = {str(other): "other"} | ({str(file): text} if text else {})
+        apply(files={path: (content, 0o600) for path, content in wanted.items()}, digests=wanted)
+
+    give("old")
+    (tmp_path / "digests").write_text(f'# A comment\n{{"{file}": "old"}}\n')
+    for text, after_a_restart in (("old", "old"), (edited_to, edited_to)):
+        give("reverted")
+        give(text)
+        assert file.read_text() == "old"
+        setup.write_held_locked()
+        assert (system.read(file), other.read_text()) == (after_a_restart, "other")
 
 
 def test_a_failed_script_leaves_it_unfinished(apply):

@@ -7,15 +7,15 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .conntrack import make_room
 from .floating_ip import Reconciler
-from .holder import ASSIGNMENT, backends, holds
+from .holder import ASSIGNMENT, backends, can_serve, holds
 from .move_command import MoveCommand
 
 _TICK_SECONDS = 0.05
@@ -33,10 +33,11 @@ class Health:
         self._silent = 0
         self._stranded = 0
 
-    def unfit_after(self, servers: dict[str, bool] | None) -> bool:
-        self._silent = self._silent + 1 if servers is None else 0
-        if servers is not None:
-            self.can_serve = any(servers.values())
+    def unfit_after(self, serves: bool | None) -> bool:
+        """None if HAProxy did not answer."""
+        self._silent = self._silent + 1 if serves is None else 0
+        if serves is not None:
+            self.can_serve = serves
             self._stranded = 0 if self.can_serve else self._stranded + 1
         return self._silent >= _SILENT_CHECKS or self._stranded % _YIELD_CYCLE >= _YIELD_CYCLE - _YIELD_CHECKS
 
@@ -49,25 +50,42 @@ def _has_peers(link: str) -> bool:
     return listed.returncode == 0 and min(ages, default=0) < _SESSION_SECONDS
 
 
-def worth_yielding(found: dict[str, dict[str, bool]], serving_urls: list[str]) -> bool:
-    """While apps still answer through this balancer, a move cuts their connections: only for one that does better."""
+def _answers_arp(address: str) -> bool:
+    """VRRP's adverts keep the entry fresh, whatever a firewall there does."""
+    return "REACHABLE" in subprocess.run(["ip", "neigh", "show", address], capture_output=True, text=True).stdout
+
+
+def worth_yielding(found: dict[str, dict[str, bool]], serving_urls: list[str], neighbours: dict[str, str]) -> bool:
+    """While apps still answer through this balancer, a move cuts their connections: only for one that does better.
+
+    `neighbours` has the others' addresses on the segment, by URL. One that is alive there and silent in the mesh may.
+    """
     if not any(any(servers.values()) for name, servers in found.items() if name.endswith("_ready")):
         return True
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     for url in serving_urls:
-        with suppress(OSError, http.client.HTTPException), direct.open(url, timeout=1):
-            return True
+        try:
+            with direct.open(url, timeout=1):
+                return True
+        except (OSError, http.client.HTTPException) as error:
+            refused = isinstance(getattr(error, "reason", None), ConnectionRefusedError)
+            answered = refused or isinstance(error, urllib.error.HTTPError)
+            if not answered and url in neighbours and _answers_arp(neighbours[url]):
+                return True
     return False
 
 
 def _watch_haproxy(settings: dict[str, Any], health: Health) -> None:
-    written = None
+    written, frontend, is_a_server = None, settings["backend"].removesuffix("_ready"), "neighbours" in settings
     while True:
         due = time.monotonic() + _CHECK_SECONDS
         found = backends(settings["socket"])
-        unfit = health.unfit_after(None if found is None else found.get(settings["backend"], {}))
-        unfit = unfit and (found is None or worth_yielding(found, settings["serving_urls"]))
-        unfit = unfit or not (health.can_serve or _has_peers(settings["link"]))
+        unfit = health.unfit_after(None if found is None else can_serve(found, frontend, is_a_server))
+        rivals = settings["serving_urls"], settings.get("neighbours", {})
+        unfit = unfit and (found is None or worth_yielding(found, *rivals))
+        # The last server that is left has no peer either, and still serves its apps.
+        has_backend = health.can_serve or can_serve(found or {}, frontend, is_a_server=False)
+        unfit = unfit or not (has_backend or _has_peers(settings["link"]))
         # Over the mesh the split itself elects the other side, so only a silent HAProxy counts.
         unfit = unfit and (found is None or not routed_addresses(settings))
         if unfit != written:

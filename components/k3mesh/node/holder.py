@@ -46,6 +46,14 @@ def backends(path: str) -> dict[str, dict[str, bool]] | None:
     return found
 
 
+def can_serve(found: dict[str, dict[str, bool]], frontend: str, is_a_server: bool) -> bool:
+    """A server that is cut off still finds itself ready, so it needs most of the others, or one that has etcd."""
+    ready = list(found.get(f"{frontend}_ready", {}).values())
+    if not is_a_server:
+        return any(ready)
+    return 2 * sum(ready) > len(ready) or any(found.get(f"{frontend}_thorough", {}).values())
+
+
 def report(address: str | None, socket_path: str) -> dict[str, Any]:
     assignment = json.loads(ASSIGNMENT.read_text()) if ASSIGNMENT.exists() else None
     return {"holds": holds(address), "backends": backends(socket_path), "assignment": assignment}

@@ -42,7 +42,7 @@ from k3mesh.plan.setup import files_read_by_k3s, plan_setups
 from k3mesh.plan.validation.allow_lists import cluster_allow_lists
 from k3mesh.plan.validation.backups import backup_findings
 from k3mesh.plan.validation.cautions import cautions
-from k3mesh.plan.validation.endpoints import endpoint_problems
+from k3mesh.plan.validation.endpoints import endpoint_problems, exposure_problems
 from k3mesh.plan.validation.findings import sort_out
 from k3mesh.plan.validation.layouts import layout_problems, ranges, registry_problems
 from k3mesh.plan.validation.placement import ingress_cautions, placement_cautions
@@ -174,6 +174,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         *ingress_problems(spec, nodes, cluster_flags),
         *port_clashes(spec, nodes, tcp),
         *udp_clashes(spec, nodes, udp),
+        *(exposure_problems(nodes, forwards) if spec.endpoint.address else ()),
     ]
     turned_off: Flags = {"disable": parts} if (parts := disabled_parts(spec, wanted, cluster_flags)) else {}
     ingress_nodes = set(ingress.nodes if ingress else ())
@@ -186,7 +187,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
     pool_flags = {
         name: merged(spec.pools[name].role, cluster_flags, turned_off, own) for name, own in own_flags.items()
     }
-    problems += [*registry_problems(spec, pool_flags.values()), *setup_problems(spec, pool_flags)]
+    problems += [*registry_problems(spec, pool_flags.values()), *setup_problems(spec, nodes, pool_flags)]
     setups = plan_setups(spec, pool_flags)
     k3s = K3sPlan(
         name=spec.name,
@@ -218,6 +219,8 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         mesh_cidr=spec.network.mesh_cidr,
     )
 
+    hetzner = plan_hetzner(spec, nodes, forwards, collapsed((*spec.admin_cidrs, *theirs)))
+
     def member(node: Node) -> Member:
         own_udp = exposed_ports([one for one in udp if node.name in one.nodes], api_sources)
         duties = {
@@ -228,6 +231,8 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
             "setup": node.pool_name if node.pool_name in setups else None,
             "endpoint": failover.redirected if node.carries_endpoint else (),
         }
+        if hetzner and not node.host and (node.carries_endpoint or spec.endpoint.address):
+            duties |= {"closed_tcp": hetzner.forwarded_ports, "closed_udp": hetzner.forwarded_udp}
         return member_of(node, addresses[node.name], spec.offline).model_copy(update=duties)
 
     mesh = MeshPlan(
@@ -263,7 +268,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         mesh=mesh,
         balancers=plan_balancers(spec, nodes, mesh, failover, forwards),
         k3s=with_volume_labels(k3s, nodes) if spec.hetzner_volumes else k3s,
-        hetzner=plan_hetzner(spec, nodes, forwards, collapsed((*spec.admin_cidrs, *theirs))),
+        hetzner=hetzner,
         api_sources=api_sources,
         ingress=ingress,
         forwards=forwards,

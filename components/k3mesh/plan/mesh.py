@@ -49,6 +49,9 @@ class Member(Record):
     """Which of the plan's `setups` it gets."""
     endpoint: tuple[str, ...] = ()
     """If it balances beside its role: the addresses or ranges at which HAProxy gets the endpoint's ports."""
+    closed_tcp: tuple[int, ...] = ()
+    """Ports that its provider's firewall opens for the endpoint or for other hosts, and that it must close itself."""
+    closed_udp: tuple[int, ...] = ()
 
     @property
     def balances(self) -> bool:
@@ -141,6 +144,12 @@ class MeshPlan(Record):
             profile = profile.model_copy(update={"limited_tcp": profile.limited_tcp | exposed})
         if member.serves_udp:
             profile = profile.model_copy(update={"limited_udp": member.serves_udp})
+        if member.closed_tcp or member.closed_udp:
+            closed = {
+                "private_tcp": (*profile.private_tcp, *map(str, member.closed_tcp)),
+                "private_udp": (*profile.private_udp, *map(str, member.closed_udp)),
+            }
+            profile = profile.model_copy(update=closed)
         if not member.endpoint:
             return profile
         balancer = self.profiles[BALANCER]

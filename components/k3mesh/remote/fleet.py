@@ -96,7 +96,8 @@ class Fleet:
     def ssh(self, name: str) -> Ssh:
         return self._transport.ssh(name, self.logins[name])
 
-    def key_opens(self, name: str, key: str) -> bool:
+    def key_opens(self, name: str, key: str | None) -> bool:
+        """In a new connection. None is any of the usual keys."""
         try:
             self._transport.open(name, self.logins[name], only_key=key).close()
         except SessionError:

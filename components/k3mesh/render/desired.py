@@ -76,10 +76,11 @@ class DesiredState:
             yield udp.udp_proxy(plan, offline, node_sources(), stacked=stacked)
         address = plan.failover.election_address(len(candidates))
         mover = plan.failover.mover(entries[name].member, self.hetzner.model_dump() if self.hetzner else {})
-        yield keepalived.balancer_watch(plan, address, mover, node_sources())
         links = {other: link for other, entry in candidates.items() if (link := plan.failover.vrrp_link(entry))}
-        if address and name in links:
-            yield keepalived.keepalived(plan, links.pop(name), [link.address for link in links.values()])
+        own_link = links.pop(name, None)
+        yield keepalived.balancer_watch(plan, address, mover, node_sources(), links if stacked else None)
+        if address and own_link:
+            yield keepalived.keepalived(plan, own_link, [link.address for link in links.values()])
 
     def _k3s(self, plan: K3sPlan, name: str, joining: Flags) -> Service:
         node, tokens, secrets = plan.nodes[name], self.tokens, {}

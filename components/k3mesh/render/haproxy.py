@@ -86,7 +86,7 @@ def haproxy(
         checks = (frontend.plain_check or frontend.name, frozenset(addresses.items()))
         lines += [*_frontend(frontend, plan.ipv6, stacked), *backends(frontend, addresses, checkers.get(checks))]
         checkers.setdefault(checks, frontend.name)
-    text = HEADER + _PREAMBLE + "\n".join((*lines, *_metrics(plan))) + "\n"
+    text = HEADER + _PREAMBLE + "\n".join((*lines, *_metrics(plan, offline, stacked))) + "\n"
     config = File(path=CONFIG, content=text, effect="reload", check=("haproxy", "-c", "-f"))
     return Service(unit=UNIT, files=(config, unit_file(UNIT, _UNIT), needrestart_exemption(UNIT)))
 
@@ -101,12 +101,15 @@ def _frontend(frontend: Frontend, ipv6: bool, stacked: bool) -> Iterator[str]:
         yield f"    maxconn {_CONNECTIONS_PER_FORWARD}"
 
 
-def _metrics(plan: BalancerPlan) -> Iterator[str]:
+def _metrics(plan: BalancerPlan, offline: Collection[str], stacked: bool) -> Iterator[str]:
     yield "\nfrontend k3mesh_metrics"
     yield "    mode http"
     yield "    timeout client 30s"
     yield "    # Only this host's own address gets traffic. It need not exist yet when HAProxy starts."
     yield from (f"    bind {address}:{METRICS_PORT} transparent" for address in plan.balancers.values())
     yield f"    monitor-uri {SERVING_PATH}"
-    yield f"    monitor fail if {{ nbsrv({plan.frontends[0].name}_ready) eq 0 }}"
+    api = plan.frontends[0]
+    half = sum(name not in offline for name in api.backends) // 2
+    cut_off = f"{{ nbsrv({api.name}_ready) le {half} }} {{ nbsrv({api.name}_thorough) eq 0 }}"
+    yield f"    monitor fail if {cut_off if stacked else f'{{ nbsrv({api.name}_ready) eq 0 }}'}"
     yield "    http-request use-service prometheus-exporter if { path /metrics }"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 
+from k3mesh.node.host.setup import READ_BY_K3S
 from k3mesh.plan.flag_table import FLAGS
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, K3sPlan
@@ -59,7 +60,7 @@ def k3s_service(
         files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))
     if node.reads:
         digests = f"{HEADER}# k3s restarts when one of these files of setup changes.\n{json.dumps(node.reads)}\n"
-        files.append(File(path="/etc/rancher/k3s/k3mesh-setup.digests", content=digests, mode=0o600))
+        files.append(File(path=READ_BY_K3S, content=digests, mode=0o600))
     if plan.registries:
         files += registry_files(plan.registries, registry_passwords or {})
     return Service(unit=UNITS[node.role], files=tuple(files))

@@ -100,17 +100,25 @@ vrrp_instance k3mesh {{
 
 
 def balancer_watch(
-    plan: BalancerPlan, active_address: str | None, mover: Mapping[str, object], sources: Mapping[str, str]
+    plan: BalancerPlan,
+    active_address: str | None,
+    mover: Mapping[str, object],
+    sources: Mapping[str, str],
+    neighbours: Mapping[str, Link] | None = None,
 ) -> Service:
+    """Only a server is given `neighbours`: the other balancers' links for VRRP, by name."""
+    urls = {name: f"http://{peer}:{METRICS_PORT}{haproxy.SERVING_PATH}" for name, peer in plan.balancers.items()}
     settings: dict[str, object] = {
         "socket": haproxy.SOCKET,
         "backend": f"{plan.frontends[0].name}_ready",
-        "serving_urls": [f"http://{peer}:{METRICS_PORT}{haproxy.SERVING_PATH}" for peer in plan.balancers.values()],
+        "serving_urls": list(urls.values()),
         "link": INTERFACE,
         "unfit_flag": UNFIT_FLAG,
         "holder_address": active_address,
         **mover,
     }
+    if neighbours is not None:
+        settings["neighbours"] = {urls[name]: link.address for name, link in neighbours.items() if name in urls}
     text = f"""\
 [Unit]
 Description=k3mesh: watch HAProxy and the floating address

@@ -29,6 +29,7 @@ def for_host(setup: HostSetup, secrets: Mapping[str, str], salt: str) -> Setup:
     return {
         "packages": list(setup.packages),
         "files": files,
+        "digests": {path: digest(file) for path, file in setup.files.items()},
         "scripts": list(setup.scripts),
         "sysctl": setup.sysctl,
         "revision": "" if setup == HostSetup() else digest(salt, setup, json.dumps(files)),

@@ -149,7 +149,8 @@ def _setup_secrets(given: object, plan: Plan, problems: list[Problem]) -> dict[s
     for name in sorted(texts.keys() ^ named):
         unused = f"has {name}, which is no file's secret under setup.files. Name it there, or remove it."
         problems.append(Problem("setupSecrets", unused if name in texts else f"lacks {name}. {fix(name)}"))
-    return texts
+    # Pulumi cuts the last line break off a file, and OpenSSH refuses a key without it.
+    return {name: f"{text}\n" if "\n" in text and not text.endswith("\n") else text for name, text in texts.items()}
 
 
 def _check(given: dict[str, Any], plan: Plan) -> Supplied:

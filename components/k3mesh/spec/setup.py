@@ -44,6 +44,13 @@ def _host_path(value: object) -> str:
     return path
 
 
+@reads(TEXT)
+def _sysctl_value(value: object) -> str:
+    if (written := text(value)).lower() in ("", "true", "false"):
+        raise ValueError(f"{shown(value)} means nothing to the kernel. Give a value, like 1 or 0.")
+    return written
+
+
 @reads(lambda clean: either(clean, STRING))
 def _bare_content(value: object) -> object:
     return {"content": value} if isinstance(value, str) else value
@@ -75,7 +82,7 @@ class Setup(Settings):
     script: Annotated[str, file_text] | None = Field(
         None, description="A bash script's path in the project, or its lines after `|`. It must be safe to repeat."
     )
-    sysctl: Annotated[dict[SysctlKey, Text], BeforeValidator(distinct_keys)] = Field(
+    sysctl: Annotated[dict[SysctlKey, Annotated[str, _sysctl_value]], BeforeValidator(distinct_keys)] = Field(
         {}, description="Kernel settings. One that leaves the list gets its earlier value back."
     )
 

@@ -5,6 +5,7 @@ import time
 from k3mesh.lifecycle.balancers.status import await_active, status
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import services, steering
+from k3mesh.node.network import floating
 from k3mesh.phases.jobs import BalanceJob
 from k3mesh.plan.roster import Roster
 from k3mesh.remote.fleet import Fleet
@@ -36,7 +37,10 @@ def configure(fleet: Fleet, job: BalanceJob, roster: Roster) -> None:
             fleet.call(name, services.remove, keepalived.UNIT)
         if not plan.udp:
             fleet.call(name, services.remove, udp.UNIT)
+        given_up = [one for one in fleet.call(name, floating.standing) if one not in plan.failover.standing_addresses]
         done = fleet.call(name, services.converge, [service.for_host() for service in desired.services(name)])
+        if given_up:
+            fleet.call(name, floating.release, given_up)
         for unit, action in done.items():
             progress(name, f"{action} {unit}")
         # The active one is about to restart too, and until then this one would not take over.

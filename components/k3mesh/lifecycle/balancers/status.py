@@ -45,7 +45,9 @@ def await_active(fleet: Fleet, plan: BalancerPlan, roster: Roster, names: list[s
             return f"none of {', '.join(names)} holds it. See journalctl -u {keepalived.UNIT} there."
         ids = {roster.entries[name].member.login.identity for name in names}
         elected = seen[active[0]]
-        why = plan.failover.unconfirmed(elected.assignment, ids, bool(elected.up(f"{plan.frontends[0].name}_ready")))
+        is_a_server = bool(roster.entries[active[0]].member.endpoint)
+        serves = holder.can_serve(elected.backends or {}, plan.frontends[0].name, is_a_server)
+        why = plan.failover.unconfirmed(elected.assignment, ids, serves)
         return why and f"{active[0]} was elected, but {why}"
 
     if seen := wait_for(obstacle, _ELECTION_SECONDS):

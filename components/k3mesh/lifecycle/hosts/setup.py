@@ -22,6 +22,9 @@ def converge(fleet: Fleet, job: MeshJob, revisions: Mapping[str, str], joined: C
             fleet.call_within(seconds, name, setup.apply, wanted[name])
         except HostFailure as failure:
             raise HostFailure(name, f"its setup is unfinished, and the next run repeats it: {failure.text}") from None
+        if not fleet.key_opens(name, None):
+            text = "since its setup it refuses a new SSH login, so no further host was touched."
+            raise HostFailure(name, f"{text} Undo that at its console, and in the setup.")
 
     fleet.each([name for name in due if name not in joined], apply)
     serving = [name for name in due if name in joined]

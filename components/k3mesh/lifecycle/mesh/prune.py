@@ -1,8 +1,11 @@
 """Take hosts that have left the plan off the balancers, clean them, and drop them as peers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import TypeVar
 
 from k3mesh.lifecycle.balancers import balance
+from k3mesh.lifecycle.balancers.status import status
 from k3mesh.lifecycle.hosts.cleanup import clean
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
@@ -14,6 +17,8 @@ from k3mesh.plan.mesh import MeshPlan
 from k3mesh.plan.roster import Entry, Roster
 from k3mesh.remote.fleet import Fleet
 from k3mesh.render import haproxy, keepalived, udp
+
+T = TypeVar("T")
 
 
 def run(fleet: Fleet, job: PruneJob) -> Outcome | None:
@@ -42,26 +47,32 @@ def drop_departing(fleet: Fleet, mesh: MeshPlan, roster: Roster, pair: BalanceJo
     """Returns what was kept or left on them."""
     after = roster.next(entries=_as_planned(roster, mesh), pruning=True)
     if pair:
-        _hand_over(fleet, pair, after, [name for name in roster.balancers if name not in after.balancers])
+        _hand_over(fleet, pair, roster, after)
     notes = clean(fleet, [name for name in roster.entries if name not in after.entries])
     tunnels.push(fleet, mesh, after)
     tunnels.record(fleet, mesh, after.next(pruning=False))
     return tuple(notes)
 
 
-def _hand_over(fleet: Fleet, pair: BalanceJob, after: Roster, former: list[str]) -> None:
-    """The `former` balancers give up the address, but keep forwarding until one that stays has taken it."""
+def _hand_over(fleet: Fleet, pair: BalanceJob, before: Roster, after: Roster) -> None:
+    """Former balancers give up the address, but keep forwarding until one that stays has taken it."""
+    plan, former = pair.balancers, [name for name in before.balancers if name not in after.balancers]
 
-    def on_each(work: Callable[[str], object]) -> None:
+    def on_each(names: Collection[str], work: Callable[[str], T]) -> dict[str, T]:
         # One that leaves the cluster may be dead.
-        fleet.attempt([name for name in former if name not in after.entries], work)
-        fleet.each([name for name in former if name in after.entries], work)
+        departing, _ = fleet.attempt([name for name in names if name not in after.entries], work)
+        return departing | fleet.each([name for name in names if name in after.entries], work)
 
-    def stop(*units: str) -> None:
-        on_each(lambda name: [fleet.call(name, services.remove, unit) for unit in units])
+    def stop(names: Collection[str], *units: str) -> None:
+        on_each(names, lambda name: [fleet.call(name, services.remove, unit) for unit in units])
 
-    stop(keepalived.WATCH_UNIT, keepalived.UNIT)
+    had = on_each(former, lambda name: fleet.call(name, floating.standing))
+    active = [name for name, seen in on_each(former, partial(status, fleet, plan, before)).items() if seen.holds]
+    # The standbys first, so that the address moves once.
+    stop([name for name in former if name not in active], keepalived.WATCH_UNIT, keepalived.UNIT)
+    ports = [frontend.port for frontend in plan.frontends]
+    on_each(active, lambda name: fleet.call(name, floating.pause, list(plan.failover.addresses), ports))
+    stop(active, keepalived.UNIT, keepalived.WATCH_UNIT)
     balance.configure(fleet, pair, after)
-    if addresses := list(pair.balancers.failover.standing_addresses):
-        on_each(lambda name: fleet.call(name, floating.release, addresses))
-    stop(haproxy.UNIT, udp.UNIT)
+    on_each(had, lambda name: fleet.call(name, floating.release, [*had[name], *plan.failover.standing_addresses]))
+    stop(former, haproxy.UNIT, udp.UNIT)

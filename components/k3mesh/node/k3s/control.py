@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import services
+from ..host import setup
 from ..services import Service
 from ..system import exclusive, load, read, run, store
 from . import api, release
@@ -55,6 +56,7 @@ def apply(service: Service, version: str, images: bool, restart: bool, wake: boo
         (owed,) = services.install_files([(service, at_least)])
         if owed:
             store("k3s", unconfirmed=True)
+            setup.write_held_locked()
             release.switch(version, images)
             # Stopping first, so that nobody takes the old process's health for the new one's.
             run("systemctl", "stop", unit)

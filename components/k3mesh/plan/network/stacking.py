@@ -9,14 +9,14 @@ from k3mesh.spec import Problem
 
 ANYWHERE = ("0.0.0.0/0", "::/0")
 # Above the ports that Linux gives to outgoing connections.
-_FIRST = 61000
+FIRST_LISTENER = 61000
 # A prime, so that ports which people pair, like 443 and 8443, stay apart.
 _ROOM = 4507
 
 
 def listener(port: int) -> int:
     """HAProxy's port for one of the endpoint's. It follows from that alone, so no edit sends traffic astray."""
-    return _FIRST + port % _ROOM
+    return FIRST_LISTENER + port % _ROOM
 
 
 def listener_clashes(ports: Mapping[int, str], node_ports: Sequence[int]) -> Iterator[Problem]:

@@ -34,6 +34,8 @@ def cautions(
         yield "adminCidrs is empty, so the API answers only the cluster's own hosts. Add your address to use kubectl."
     if everyone := [cidr for cidr in spec.admin_cidrs if ip_network(cidr).prefixlen == 0]:
         yield f"adminCidrs holds {everyone[0]}, which opens the API to everyone."
+    if everyone := [cidr for cidr in spec.endpoint.balancer_cidrs if ip_network(cidr).prefixlen == 0]:
+        yield f"endpoint.balancerCidrs holds {everyone[0]}, so anyone reaches the API and may send a PROXY header."
     if no_ingress_since:
         yield (
             f"Ports 80 and 443 are not forwarded, since {no_ingress_since}, and k3s's Traefik and ServiceLB are left "

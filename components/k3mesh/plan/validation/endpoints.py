@@ -6,6 +6,8 @@ from ipaddress import ip_interface
 from pydantic.alias_generators import to_camel
 
 from k3mesh.plan.network.endpoint import is_own_address
+from k3mesh.plan.network.forwarding import Forward
+from k3mesh.plan.network.profiles import LISTENERS
 from k3mesh.plan.nodes import Node, setting_paths
 from k3mesh.spec import ClusterSpec, EndpointSpec, Problem
 from k3mesh.spec.network_values import literal
@@ -43,6 +45,24 @@ def endpoint_problems(spec: ClusterSpec, nodes: Sequence[Node]) -> Iterator[Prob
             yield Problem("endpoint.vip", text)
 
 
+def exposure_problems(nodes: Sequence[Node], forwards: Sequence[Forward]) -> Iterator[Problem]:
+    """For someone else's balancer, a forward's port opens on the nodes themselves."""
+    first: dict[tuple[str, int], Forward] = {}
+    for one in forwards:
+        path = one.path if one.path == "ingress" else f"{one.path}.targetPort"
+        # Hetzner's VMs share one firewall.
+        opened = (node for node in nodes if node.name in one.nodes or not node.host)
+        ours = dict.fromkeys(LISTENERS, "k3s") | {node.detail("port") or 22: f"SSH on {node.name}" for node in opened}
+        if one.protocol == "tcp" and one.node_port in ours:
+            text = (
+                f"with endpoint.address, {one.node_port} would open on the nodes, where {ours[one.node_port]} has it."
+            )
+            yield Problem(path, f"{text} Pick another.")
+        elif (other := first.setdefault((one.protocol, one.node_port), one)).allow_cidrs != one.allow_cidrs:
+            text = f"{other.path} opens {one.node_port} on the nodes too, with other allowCidrs. Pick another."
+            yield Problem(path, text)
+
+
 def _given(endpoint: EndpointSpec, fields: Sequence[str], text: str, *rests_on: str) -> Iterator[Problem]:
     for field in (field for field in fields if getattr(endpoint, field)):
         yield Problem(f"endpoint.{to_camel(field)}", text, rests_on=tuple(f"endpoint.{key}" for key in rests_on))
@@ -51,6 +71,8 @@ def _given(endpoint: EndpointSpec, fields: Sequence[str], text: str, *rests_on: 
 def _behind_another_balancer(endpoint: EndpointSpec, nodes: Sequence[Node]) -> Iterator[Problem]:
     text = "has no effect beside endpoint.address, which someone else's balancer has. Remove one of them."
     yield from _given(endpoint, ("vip", "move_command", "router_id", "ipv6", *_SEGMENT_KEYS), text)
+    if endpoint.address == "localhost":
+        yield Problem("endpoint.address", "localhost cannot be reached from another host. Give an address that can.")
     if own := next((node for node in nodes if node.balances), None):
         text = f"is someone else's balancer, so the pool {own.pool_name} would do nothing. Remove it, or use vip."
         yield Problem("endpoint.address", text)

@@ -8,6 +8,7 @@ from k3mesh.plan.flags import Flags
 from k3mesh.plan.network.cni import VXLAN_PORT
 from k3mesh.plan.nodes import PENDING, Node, setting_paths
 from k3mesh.spec import ClusterSpec, Pool, Problem
+from k3mesh.spec.network_values import literal
 from k3mesh.spec.pools import INHERITED_BY_HOSTS
 from k3mesh.spec.problems import abridge, suggest
 
@@ -140,6 +141,10 @@ def overlaps(named: dict[str, str], nodes: list[Node], vip: str | None) -> Itera
 
 def _range_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     yield from overlaps(ranges(spec), nodes, spec.endpoint.vip)
+    theirs = literal(spec.endpoint.address or "")
+    for path, cidr in ranges(spec).items():
+        if theirs and theirs in ip_network(cidr):
+            yield Problem(path, f"{cidr} overlaps endpoint.address ({theirs}). Move it to a free range.")
     needed = sum(node.role != "balancer" for node in nodes)
     room = ip_network(spec.network.pod_cidr).num_addresses // 256
     if needed > room:
