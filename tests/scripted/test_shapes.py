@@ -11,6 +11,7 @@ from k3mesh.phases.jobs import ResizeJob
 from k3mesh.phases.procedure import PHASES
 from k3mesh.remote.report import Failure
 from k3mesh.render import haproxy, keepalived
+from tests.scripted.host import BOOT_SECONDS
 from tests.scripted.test_cut_connections import VOLUMES, cuts
 from tests.scripted.test_removals import cordoned, switch_off
 from tests.scripted.world import Killed, job_of, vm_id
@@ -168,8 +169,9 @@ def resize_to(kind, cloud):
     return PHASES["resize"].run(ResizeJob(**dict(job), api=job.hetzner, types=dict.fromkeys(cloud.types, kind)))
 
 
+@pytest.mark.parametrize("seconds_later", [0, BOOT_SECONDS])
 @pytest.mark.parametrize("killed_after", range(1, 15))
-def test_vms_are_resized_one_at_a_time_even_if_the_run_is_killed(cloud, killed_after):
+def test_vms_are_resized_one_at_a_time_even_if_the_run_is_killed(cloud, killed_after, seconds_later):
     def kill():
         if len(cloud.requests) == killed_after:
             raise Killed
@@ -177,6 +179,7 @@ def test_vms_are_resized_one_at_a_time_even_if_the_run_is_killed(cloud, killed_a
     cloud.on_request = kill
     with suppress(Killed):
         resize_to("cpx32", cloud)
+    cloud.world.wait(seconds_later)
     resize_to("cpx32", cloud)
     assert (set(cloud.types.values()), cordoned(cloud.world), len(cloud.requests)) == ({"cpx32"}, [], 14)
     assert all(host.powered for host in cloud.world.hosts.values())

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from k3mesh.kube.client import Kube
+from k3mesh.kube.drain import CORDONED
 from k3mesh.lifecycle import reboot
 from k3mesh.lifecycle.k3s import labels
 from k3mesh.phases.jobs import ResizeJob
@@ -52,7 +53,12 @@ def run(fleet: Fleet, job: ResizeJob) -> Outcome | None:
         start(name)
     for name in dict.fromkeys((*down, *fleet.silent(vms if due else ()))):
         reboot.await_return(fleet, job, name)
-    labels.reconcile(Kube(fleet, job.online("server")), job.k3s)
+    # Or with its k3s still starting, and its Node cordoned.
+    kube = Kube(fleet, job.online("server"))
+    for name, node in kube.nodes().items():
+        if name in vms and CORDONED in node["metadata"].get("annotations", {}):
+            reboot.await_return(fleet, job, name)
+    labels.reconcile(kube, job.k3s)
     stop_at_a_fault()
     if not due:
         return None
