@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         LetsEncrypt as LetsEncrypt,
         Listener as Listener,
         Network as Network,
+        Oidc as Oidc,
         Pool as Pool,
         RancherSpec as RancherSpec,
         Registries as Registries,
@@ -55,8 +56,8 @@ _NAMES_BY_MODULE = {
     "resources.mesh": "Mesh MeshArgs",
     "resources.rancher": "Rancher RancherArgs",
     "resources.stack_config": "read_stack_config",
-    "spec": "Backups ClusterSpec EndpointSpec ForwardSpec HetznerSpec Host IngressSpec LetsEncrypt Network Pool "
-    "RancherSpec Refusal Registries S3Target Setup",
+    "spec": "Backups ClusterSpec EndpointSpec ForwardSpec HetznerSpec Host IngressSpec LetsEncrypt Network Oidc "
+    "Pool RancherSpec Refusal Registries S3Target Setup",
     "spec.mesh": "Listener",
 }
 

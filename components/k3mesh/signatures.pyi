@@ -17,6 +17,7 @@ from k3mesh.spec.ingress import IngressSpec as _IngressSpec
 from k3mesh.spec.rancher import LetsEncrypt as _LetsEncrypt
 from k3mesh.spec.mesh import Listener as _Listener
 from k3mesh.spec.cluster import Network as _Network
+from k3mesh.spec.access import Oidc as _Oidc
 from k3mesh.spec.pools import Pool as _Pool
 from k3mesh.spec.rancher import RancherSpec as _RancherSpec
 from k3mesh.spec.registries import Registries as _Registries
@@ -40,6 +41,9 @@ class ClusterSpec(_ClusterSpec):
         version: str,
         pools: Mapping[str, _Pool | Mapping[str, Any]],
         admin_cidrs: Sequence[str] | Input[Sequence[Input[str]]] | None = ...,
+        ssh_cidrs: Sequence[str] | None = ...,
+        ssh_keys: Mapping[str, Sequence[str]] | None = ...,
+        oidc: _Oidc | Mapping[str, Any] | None = ...,
         endpoint: _EndpointSpec | Mapping[str, Any] | None = ...,
         network: _Network | Mapping[str, Any] | None = ...,
         cni: Literal["flannel", "none"] | None = ...,
@@ -162,6 +166,20 @@ class Network(_Network):
         service_cidr: str | None = ...,
         mtu: int | None = ...,
         port: int | None = ...,
+    ) -> None: ...
+
+class Oidc(_Oidc):
+    def __init__(
+        self,
+        *,
+        issuer: str,
+        client_id: str,
+        username_claim: str | None = ...,
+        groups_claim: str | None = ...,
+        admin_groups: Sequence[str] | None = ...,
+        required_claims: Mapping[str, str] | None = ...,
+        scopes: Sequence[str] | None = ...,
+        ca: str | None = ...,
     ) -> None: ...
 
 class Pool(_Pool):

@@ -8,6 +8,7 @@ import typer
 
 from k3mesh.cli.common import AsJson, Component, Stack
 from k3mesh.cli.deployed import stored
+from k3mesh.cli.doctor_metrics import metrics
 from k3mesh.cli.doctor_view import show
 from k3mesh.cli.stack_state import StoredCluster
 from k3mesh.diagnose.doctor.case import Case
@@ -20,14 +21,25 @@ UNHEALTHY, NOT_EXAMINED = 1, 2
 Timeout = Annotated[int, typer.Option(min=2, max=600, help="Seconds that a login, and then a host's checks, may take.")]
 
 
-def doctor(stack: Stack = None, cluster: Component = None, timeout: Timeout = 3, as_json: AsJson = False) -> None:
+def doctor(
+    stack: Stack = None,
+    cluster: Component = None,
+    timeout: Timeout = 3,
+    prometheus: Annotated[bool, typer.Option("--prometheus", help="Print metrics, and exit 0 with findings.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Examine the live cluster and name each fault with its cause and fix. Changes nothing.
 
     Exits 0 if it is healthy, 1 with findings, and 2 if the stack has no cluster to examine.
     """
+    if prometheus and as_json:
+        raise typer.BadParameter("cannot go with --json", param_hint="--prometheus")
     with stored(stack, cluster, NOT_EXAMINED, as_json) as found:
         job = found.bootstrapped()
         seen = report(Case(job, gather(job, timeout), _history(found)))
+    if prometheus:
+        typer.echo(metrics(seen), nl=False)
+        return
     if as_json:
         typer.echo(json.dumps(seen))
     else:

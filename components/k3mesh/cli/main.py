@@ -15,7 +15,8 @@ _COMMANDS = {
     "doctor": "doctor:doctor",
     "kubeconfig": "kubeconfig.command:kubeconfig",
     "ssh": "ssh:app",
-    "reboot": "recovery:reboot",
+    "reboot": "maintenance:reboot",
+    "patch": "maintenance:patch",
     "restore": "recovery:restore",
     "snapshot": "snapshot:app",
 }

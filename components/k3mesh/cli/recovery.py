@@ -1,4 +1,4 @@
-"""`k3mesh restore` and `k3mesh reboot`."""
+"""`k3mesh restore`."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,6 @@ import typer
 
 from k3mesh.cli.common import AsJson, Component, Stack, Yes
 from k3mesh.cli.deployed import deployed
-from k3mesh.lifecycle import reboot as rebooting
 from k3mesh.lifecycle.k3s import restore as restoring
 
 
@@ -38,15 +37,3 @@ def restore(
             notes.append(f"Reinstall {', '.join(plan.lost)} and change generation, or remove it from the stack file.")
         notes.append("Now run pulumi up --refresh, and read its preview: it also applies any edit that is pending.")
         typer.echo(json.dumps({"restoredOn": plan.first, "notes": notes}) if as_json else "\n".join(notes))
-
-
-def reboot(
-    nodes: Annotated[list[str] | None, typer.Argument(help="By default every online host.")] = None,
-    stack: Stack = None,
-    cluster: Component = None,
-    as_json: AsJson = False,
-) -> None:
-    """Drain, reboot and uncordon hosts one at a time, never at the cost of etcd's quorum."""
-    with deployed(stack, cluster) as job:
-        done = rebooting.reboot(job, [name.lower() for name in nodes or ()])
-    typer.echo(json.dumps({"rebooted": done}) if as_json else f"Rebooted {', '.join(done)}.")

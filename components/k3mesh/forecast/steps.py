@@ -34,7 +34,13 @@ def forecast(change: Change, *, finished: bool = True) -> Forecast:
         else:
             found.notes.append(f"If the last up did bring a server to {change.before.k3s.version}: {text}")
     try:
-        steps = [*_network(change), *servers.converge(), *_agents(change), *_retirement(change, servers)]
+        steps = [
+            *_network(change),
+            *servers.converge(),
+            *_admins(change),
+            *_agents(change),
+            *_retirement(change, servers),
+        ]
     except Failure as failure:
         found.problems.append(Problem("servers", str(failure)))
     else:
@@ -62,6 +68,8 @@ def _network(change: Change) -> Iterator[Step]:
     was, now = change.before.mesh, change.after.mesh
     edited = [name for name in change.staying() if was.setup_of(change.old[name]) != now.setup_of(change.new[name])]
     blank = [name for name in (*change.arriving(), *change.rebuilt()) if change.new[name].setup]
+    if people := [one for one in was.ssh_keys | now.ssh_keys if was.ssh_keys.get(one) != now.ssh_keys.get(one)]:
+        yield Step("apply", tuple(change.staying()), "sshKeys", ", ".join(people))
     yield Step("apply", (*blank, *edited), "setup")
     staying, arriving, rebuilt = (
         tuple(name for name in names if change.during.roster[name].balances)
@@ -70,6 +78,12 @@ def _network(change: Change) -> Iterator[Step]:
     yield from _balancer_steps(staying, change.before, change.during)
     yield Step("join", arriving, "haproxy, keepalived")
     yield Step("rebuild", rebuilt, "haproxy, keepalived")
+
+
+def _admins(change: Change) -> Iterator[Step]:
+    was, now = (layout.k3s.oidc.admin_groups if layout.k3s.oidc else () for layout in (change.before, change.after))
+    if was != now:
+        yield Step("apply", tuple(change.after.k3s.named("server")), "oidc.adminGroups", ", ".join(now) or "none")
 
 
 def _pace(change: Change) -> str:

@@ -1,4 +1,4 @@
-"""One run at a time changes a cluster: a phase of `up`, a reboot or a restore."""
+"""One run at a time changes a cluster: a phase of `up`, a reboot, a patch or a restore."""
 
 import getpass
 import os

@@ -1,6 +1,7 @@
 """Reboot hosts one at a time: balancers standby first, then servers with the quorum check, then agents."""
 
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Sequence, Set
+from functools import partial
 
 from k3mesh.kube.client import Kube
 from k3mesh.kube.drain import drain, uncordon
@@ -8,7 +9,7 @@ from k3mesh.lifecycle.addons import traefik
 from k3mesh.lifecycle.balancers.status import await_active, await_backends, status
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
 from k3mesh.lifecycle.k3s.installer import Installer
-from k3mesh.lifecycle.k3s.membership import refuse_unsafe_restart
+from k3mesh.lifecycle.k3s.membership import Survey, refuse_unsafe_restart
 from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import system
@@ -26,37 +27,54 @@ _BOOT_SECONDS = 900
 _INGRESS_SECONDS = 300
 
 
-def reboot(job: ClusterJob, names: Sequence[str]) -> list[str]:
-    """Without names, every online host. Returns them in the order taken."""
+def chosen_hosts(job: ClusterJob, names: Sequence[str]) -> set[str]:
+    """Without names, every online host."""
     online = job.access.logins
     for name in (name for name in names if name not in online):
         raise Failure(f"{name} is not an online node. {suggest(name, online)}")
-    with locked_fleet(job.access, "k3mesh reboot") as fleet:
-
-        def restart(name: str) -> None:
-            progress(name, "rebooting")
-            fleet.call(name, system.reboot)
-
-        return list(in_turn(fleet, job, set(names or online), restart))
+    return set(names or online)
 
 
-def in_turn(fleet: Fleet, job: ClusterJob, chosen: Set[str], restart: Restart) -> Iterator[str]:
-    """Yields each host once it serves again."""
-    roster = read_roster(fleet)
+def order(fleet: Fleet, job: ClusterJob, roster: Roster, chosen: Set[str]) -> list[str]:
     active = await_active(fleet, job.balancers, roster, job.online_balancers)
     balancers = sorted(chosen - job.k3s.nodes.keys(), key=lambda name: (name == active, name))
     servers = sorted(job.online("server"), key=lambda name: name == active)
-    control_plane = ControlPlane(fleet, job, roster)
-    for name in (*balancers, *(name for name in (*servers, *job.online("agent")) if name in chosen)):
-        if name in balancers:
-            _power_cycle(fleet, name, restart)
-        else:
-            _reboot_node(control_plane, name, job.k3s.drain_timeout, restart)
-        if name in job.balancers.balancers:
-            _await_balancer(fleet, job, roster, name)
-        _await_ingress(fleet, job, roster, name)
-        fleet.leave(name)
-        yield name
+    return [*balancers, *(name for name in (*servers, *job.online("agent")) if name in chosen)]
+
+
+def reboot(
+    job: ClusterJob, names: Sequence[str], agree: Callable[[list[str]], object] = list, *, dry_run: bool = False
+) -> list[str]:
+    """Returns the hosts in the order taken. `agree` is shown them first, and may raise."""
+    chosen = chosen_hosts(job, names)
+    with Fleet(job.access) if dry_run else locked_fleet(job.access, "k3mesh reboot") as fleet:
+        roster = read_roster(fleet)
+        agree(hosts := order(fleet, job, roster, chosen))
+        for name in () if dry_run else hosts:
+            take_turn(fleet, job, roster, name, partial(reboot_host, fleet))
+    return hosts
+
+
+def reboot_host(fleet: Fleet, name: str) -> None:
+    progress(name, "rebooting")
+    fleet.call(name, system.reboot)
+
+
+def take_turn(fleet: Fleet, job: ClusterJob, roster: Roster, name: str, restart: Restart) -> None:
+    """Returns once the host serves again."""
+    if name in job.k3s.nodes:
+        _reboot_node(ControlPlane(fleet, job, roster), name, job.k3s.drain_timeout, restart)
+    else:
+        _power_cycle(fleet, name, restart)
+    await_traffic(fleet, job, roster, name)
+
+
+def await_traffic(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> None:
+    if name in job.balancers.balancers:
+        await_backends(fleet, job.balancers, roster, name, job.online("server"))
+        await_active(fleet, job.balancers, roster, job.online_balancers)
+    _await_ingress(fleet, job, roster, name)
+    fleet.leave(name)
 
 
 def await_return(fleet: Fleet, job: ClusterJob, name: str) -> None:
@@ -66,16 +84,17 @@ def await_return(fleet: Fleet, job: ClusterJob, name: str) -> None:
         Installer(fleet, job).await_healthy(name, Kube(fleet, job.online("server")), boot_id)
 
 
-def _await_balancer(fleet: Fleet, job: ClusterJob, roster: Roster, name: str) -> None:
-    await_backends(fleet, job.balancers, roster, name, job.online("server"))
-    await_active(fleet, job.balancers, roster, job.online_balancers)
-
-
-def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int, restart: Restart) -> None:
+def safe_survey(control_plane: ControlPlane, name: str) -> Survey:
+    """Refuses unless the cluster can do without that node."""
     survey = control_plane.survey()
     if not survey.ready:
         raise Failure(f"No server is ready, so {name} was not restarted. Change reconcile and run pulumi up first.")
     refuse_unsafe_restart(survey, name)
+    return survey
+
+
+def _reboot_node(control_plane: ControlPlane, name: str, drain_seconds: int, restart: Restart) -> None:
+    survey = safe_survey(control_plane, name)
     kube = control_plane.kube(survey, avoiding=name)
     drain(kube, name, drain_seconds, host_answers=True)
     if name in survey.voters:

@@ -8,7 +8,7 @@ from itertools import cycle
 from typing import Any
 
 from . import holder
-from .host import disks, installed
+from .host import disks, installed, updates
 from .k3s import api, control, release, snapshots
 from .network import mesh, pod_network, probe, web
 from .system import read
@@ -28,6 +28,7 @@ _WHEN_SILENT = {
     "servers": _NO_ANSWER,
     "kubelets": _NO_ANSWER,
     "web_ports": _NO_ANSWER,
+    "reboot": None,
     "ready": False,
     "members": None,
     "nodes": None,
@@ -91,6 +92,7 @@ def _host(
         ("roster",): partial(mesh.read_roster, owner),
         ("units",): installed.units,
         ("full_disks",): disks.full,
+        ("reboot",): updates.reboot_reason,
         ("files",): partial(installed.files, placeholder),
         ("firewall",): partial(installed.firewall, rules),
         ("tunnel",): partial(installed.tunnel, link),

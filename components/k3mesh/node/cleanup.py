@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from . import services
-from .host import setup
+from .host import logins, setup
 from .k3s import pod_rules, release
 from .k3s.control import DATA, NODE_PASSWORD
 from .network import floating
@@ -54,7 +54,7 @@ def clean(expected: dict[str, str]) -> Cleaned:
         kept = DATA / time.strftime("kept-%Y%m%d-%H%M%S")
         left: list[str] = []
         steps: list[Callable[[], object]] = [partial(services.remove_locked, unit) for unit in _UNITS]
-        steps += [partial(floating.release, floating.standing()), setup.undo_locked]
+        steps += [partial(floating.release, floating.standing()), setup.undo_locked, logins.dismiss_locked]
         if marker.get("runs_k3s"):
             pod_range = marker.get("fixed", {}).get("network.podCidr")
             steps += [_kill_pods, _unmount_pods, partial(_remove_pod_network, pod_range), partial(_remove_k3s, kept)]

@@ -45,6 +45,7 @@ from k3mesh.plan.validation.cautions import cautions
 from k3mesh.plan.validation.endpoints import endpoint_problems, exposure_problems
 from k3mesh.plan.validation.findings import sort_out
 from k3mesh.plan.validation.layouts import layout_problems, ranges, registry_problems
+from k3mesh.plan.validation.oidc import oidc_findings
 from k3mesh.plan.validation.placement import ingress_cautions, placement_cautions
 from k3mesh.plan.validation.raw_flags import flag_findings
 from k3mesh.plan.validation.setup import setup_problems
@@ -217,6 +218,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         own_cni=CNIS[spec.cni].users_own,
         registries=spec.registries,
         mesh_cidr=spec.network.mesh_cidr,
+        oidc=spec.oidc,
     )
 
     hetzner = plan_hetzner(spec, nodes, forwards, collapsed((*spec.admin_cidrs, *theirs)))
@@ -245,6 +247,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         fixed=k3s.fixed,
         reconcile=spec.reconcile,
         setups=setups,
+        ssh_keys=dict(sorted(spec.ssh_keys.items())),
         exposed=exposed_ports(tcp, api_sources) if spec.endpoint.address else {},
     )
     problems += path_problems(mesh)
@@ -256,6 +259,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         cluster_allow_lists(spec, nodes),
         placement_cautions(nodes, cluster_flags, spec.network.port),
         ingress_cautions(nodes, ingress, chosen=bool(wanted and wanted.pools)),
+        oidc_findings(spec.oidc, pool_flags.values()),
         backup_findings(spec.backups.s3),
         traefik_findings(ingress, spec.version),
     )

@@ -175,5 +175,6 @@ def _read_list(flag: str, value: object) -> list[str]:
     items = [text(item) for item in one_or_many(value)]
     for item in items:
         if is_owned(flag, argument := split_argument(flag, item).name):
-            raise ValueError(f"{argument} is owned by the plan, or clashes with an argument that is. Remove it.")
+            fix = "Use the setting oidc instead" if argument.startswith("oidc-") else "Remove it"
+            raise ValueError(f"{argument} is owned by the plan, or clashes with an argument that is. {fix}.")
     return items

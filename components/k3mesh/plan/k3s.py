@@ -8,10 +8,12 @@ from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.network.endpoint import Endpoint
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record, digest
-from k3mesh.spec import ClusterSpec, Registries
+from k3mesh.spec import ClusterSpec, Oidc, Registries
 from k3mesh.spec.kubernetes_values import Version
 
 AUTHENTICATION_CONFIG = "/etc/rancher/k3s/k3mesh-authentication.yaml"
+# So that no provider can name system:masters, or a node.
+OIDC_PREFIX = "oidc:"
 IPV6_ONLY = "k3mesh.io/ipv6-only"
 
 
@@ -51,6 +53,7 @@ class K3sPlan(Record):
     own_cni: bool = False
     registries: Registries | None = None
     mesh_cidr: str | None = None
+    oidc: Oidc | None = None
 
     def named(self, role: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role == role]

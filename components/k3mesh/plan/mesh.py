@@ -133,6 +133,8 @@ class MeshPlan(Record):
     setups: dict[str, HostSetup] = {}
     exposed: dict[int, tuple[str, ...]] = {}
     """Ports that members serve to a balancer outside the mesh, with the sources that they answer."""
+    ssh_keys: dict[str, tuple[str, ...]] = {}
+    """Public keys for the login on every host, by person."""
 
     def setup_of(self, member: Member) -> HostSetup:
         return self.setups.get(member.setup or "", HostSetup())

@@ -10,7 +10,7 @@ from k3mesh.plan.record import Record
 from k3mesh.spec import ClusterSpec, Host, Pool
 from k3mesh.spec.base import is_deferred
 from k3mesh.spec.network_values import IpAddress, literal
-from k3mesh.spec.pools import INHERITED_BY_HOSTS
+from k3mesh.spec.pools import INHERITED_BY_HOSTS, INHERITED_BY_VMS
 
 PENDING = "<pending>"
 
@@ -76,7 +76,7 @@ class Node:
     def detail(self, field: str) -> Any:
         """The host's setting, or else its pool's. None while it is another resource's output."""
         value = getattr(self.host, field, None)
-        if value is None and self.host and field in INHERITED_BY_HOSTS:
+        if value is None and field in (INHERITED_BY_HOSTS if self.host else INHERITED_BY_VMS):
             value = getattr(self.pool, field)
         return None if is_deferred(value) else value
 

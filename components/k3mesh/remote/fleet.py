@@ -49,9 +49,8 @@ def _explain(name: str, login: Login, error: SessionError) -> tuple[str, str]:
             return f"{user} has no passwordless sudo ({error}).", fix
         case Fault.NO_PYTHON:
             return "python3 (3.10 or newer) is missing.", "Install it: apt-get install python3"
-    check = (
-        f"Check that adminCidrs holds your address. {gone}" if login.provisioned else "Check address, port and jump."
-    )
+    admitted = f"Check that adminCidrs holds your address, or sshCidrs if it is set. {gone}"
+    check = admitted if login.provisioned else "Check address, port and jump."
     otherwise = f"If it is down for now, set offline: [{name}]; if for good, remove it from the stack file."
     return f"SSH to {login.address} failed ({error}).", f"{check} {otherwise}"
 

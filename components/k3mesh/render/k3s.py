@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from k3mesh.node.host.setup import READ_BY_K3S
 from k3mesh.plan.flag_table import FLAGS
 from k3mesh.plan.flags import Flags
-from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, K3sPlan
+from k3mesh.plan.k3s import AUTHENTICATION_CONFIG, OIDC_PREFIX, K3sPlan
 from k3mesh.render import service
 from k3mesh.render.registries import registry_files
 from k3mesh.render.service import FIREWALL_UNIT, HEADER, TUNNEL_UNIT, File, Service, unit_file
+from k3mesh.render.yaml_text import yaml_text
+from k3mesh.spec import Oidc
 from k3mesh.spec.kubernetes_values import Version
 
 CONFIG = "/etc/rancher/k3s/config.yaml"
@@ -57,7 +59,7 @@ def k3s_service(
         service.start_up_drop_in(UNITS[node.role], "zz-k3mesh-no-proxy", _no_proxy(plan)),
     ]
     if node.role == "server":
-        files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan.version), mode=0o600))
+        files.append(File(path=AUTHENTICATION_CONFIG, content=_authentication(plan), mode=0o600))
     if node.reads:
         digests = f"{HEADER}# k3s restarts when one of these files of setup changes.\n{json.dumps(node.reads)}\n"
         files.append(File(path=READ_BY_K3S, content=digests, mode=0o600))
@@ -66,9 +68,9 @@ def k3s_service(
     return Service(unit=UNITS[node.role], files=tuple(files))
 
 
-def _authentication(version: str) -> str:
+def _authentication(plan: K3sPlan) -> str:
     """Lets the balancers ask /readyz, and nothing else, without holding a credential."""
-    api_version = "v1" if Version.parse(version).minor >= 34 else "v1beta1"
+    api_version = "v1" if Version.parse(plan.version).minor >= 34 else "v1beta1"
     return f"""\
 {HEADER}apiVersion: apiserver.config.k8s.io/{api_version}
 kind: AuthenticationConfiguration
@@ -76,7 +78,17 @@ anonymous:
   enabled: true
   conditions:
     - path: /readyz
-"""
+{_jwt(plan.oidc) if plan.oidc else ""}"""
+
+
+def _jwt(oidc: Oidc) -> str:
+    claims = {"username": oidc.username_claim, "groups": oidc.groups_claim}
+    authenticator = {
+        "issuer": {"url": oidc.issuer, "audiences": [oidc.client_id], "certificateAuthority": oidc.ca or ""},
+        "claimMappings": {what: {"claim": claim, "prefix": OIDC_PREFIX} for what, claim in claims.items()},
+        "claimValidationRules": [{"claim": key, "requiredValue": value} for key, value in oidc.required_claims.items()],
+    }
+    return yaml_text({"jwt": [authenticator]})
 
 
 def _no_proxy(plan: K3sPlan) -> str:

@@ -21,8 +21,9 @@ def of_mesh(mesh: MeshPlan) -> dict[str, str]:
     desired = DesiredState(assumed_roster(mesh), mesh)
     _, _, watch = map(_files, desired.services(next(iter(mesh.members))))
     setups = {name: [digest(setup)] for name, setup in mesh.setups.items()}
+    people = [f"{person} {key}" for person, keys in mesh.ssh_keys.items() for key in keys]
     return {
-        name: digest(one, watch, _files(next(desired.services(name))), *setups.get(one.setup or "", ()))
+        name: digest(one, watch, _files(next(desired.services(name))), *setups.get(one.setup or "", ()), *people)
         for name, one in mesh.members.items()
     }
 

@@ -1,5 +1,6 @@
 """What the user writes: strict models that accept a value however it was spelt."""
 
+from k3mesh.spec.access import Oidc
 from k3mesh.spec.cluster import Backups, ClusterSpec, EndpointSpec, HetznerSpec, Network, S3Target
 from k3mesh.spec.ingress import ForwardSpec, IngressSpec
 from k3mesh.spec.pools import Host, Pool
@@ -18,6 +19,7 @@ __all__ = [
     "IngressSpec",
     "LetsEncrypt",
     "Network",
+    "Oidc",
     "Pool",
     "Problem",
     "RancherSpec",

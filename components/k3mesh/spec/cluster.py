@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from k3mesh.spec.access import Oidc, PublicKeys
 from k3mesh.spec.base import OrOutput, Settings
 from k3mesh.spec.ingress import ForwardSpec, IngressSpec, bare_controller, bare_port
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION, K3sVersion
@@ -155,8 +156,15 @@ class ClusterSpec(Settings):
         examples=["{server: {role: server, count: 3, type: cpx22, location: fsn1}}"],
     )
     admin_cidrs: Annotated[tuple[Annotated[Cidr, OrOutput], ...], words, OrOutput] = Field(
-        (), description="Who may reach the API and, at Hetzner, SSH."
+        (), description="Who may reach the API."
     )
+    ssh_cidrs: Annotated[tuple[Annotated[Cidr, OrOutput], ...], words, OrOutput] = Field(
+        (), description="Who may reach SSH on Hetzner's VMs. `adminCidrs` if left out."
+    )
+    ssh_keys: Annotated[dict[Name, PublicKeys], BeforeValidator(distinct_names)] = Field(
+        {}, description="Each person's public key, or a list of them, for the login on every host."
+    )
+    oidc: Oidc | None = Field(None, description="Let people log in to the API through your identity provider.")
     endpoint: EndpointSpec = Field(EndpointSpec(), description="The address of the API and the ingress.")
     network: Network = Field(Network(), description="Ranges and MTU.")
     cni: Annotated[Literal["flannel", "none"], choice("flannel", "none", mistaken=_OTHER_CNIS)] = Field(

@@ -128,7 +128,7 @@ class Pool(Settings):
     )
     user: SshUser | None = Field(None, description="Default for the pool's hosts.")
     port: Port | None = Field(None, description="Default for the pool's hosts.")
-    jump: Jump | None = Field(None, description="Default for the pool's hosts.")
+    jump: Jump | None = Field(None, description="For the pool's VMs, or the default for its hosts.")
     host_key: HostKey | None = Field(None, description="Default for the pool's hosts.")
     site: Site | None = Field(None, description="Default for the pool's hosts.")
     nat: Boolean | None = Field(None, description="Default for the pool's hosts.")
@@ -140,3 +140,4 @@ class Pool(Settings):
 
 
 INHERITED_BY_HOSTS = ("user", "port", "jump", "host_key", "site", "nat")
+INHERITED_BY_VMS = ("jump",)

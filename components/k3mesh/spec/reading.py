@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from k3mesh.spec.access import Oidc
 from k3mesh.spec.base import REPEATED, Settings, fold
 from k3mesh.spec.cluster import Backups, ClusterSpec, EndpointSpec, HetznerSpec, Network
 from k3mesh.spec.ingress import IngressSpec
@@ -33,6 +34,7 @@ _HOMES: dict[str, type[Settings]] = {
     "rancher": RancherSpec,
     "rancher.letsEncrypt": LetsEncrypt,
     "setup": Setup,
+    "oidc": Oidc,
     "a pool": Pool,
     "a host": Host,
 }
@@ -138,7 +140,8 @@ def explain(error: ErrorDetails, root: type[Settings] = ClusterSpec) -> Problem:
         case "extra_forbidden":
             text = _unknown_key(key, _keys_at(location[:-1], root), _HOMES if root is ClusterSpec else {})
         case "missing":
-            examples = (_model_at(location[:-1], root) or root).model_fields[key].examples
+            fields = (_model_at(location[:-1], root) or root).model_fields.values()
+            examples = next(field.examples for field in fields if field.alias == key)
             text = "is missing. Add it" + (f", like {key}: {examples[0]}" if examples else ".")
         case _:
             keys = _keys_at(location, root)
@@ -151,6 +154,8 @@ def explain(error: ErrorDetails, root: type[Settings] = ClusterSpec) -> Problem:
 def _unknown_key(key: str, known: list[str], elsewhere: dict[str, type[Settings]]) -> str:
     if key.endswith(REPEATED):
         return "is given twice, in two spellings. Keep one."
+    if fold(key) == "sshkey" and "sshKeys" in known:
+        return "is not a key. Public keys go under sshKeys; a private one is the secret sshPrivateKey."
     if elsewhere and fold(key) in _SECRET_KEYS:
         return "secrets never go inside cluster. Give each its own key with pulumi config set --secret."
     homes = [home for home, model in elsewhere.items() if fold(key) in model.spellings()]

@@ -18,7 +18,7 @@ def _endpoint(value: object) -> str:
     return web_address(url if "://" in url else f"https://{url}")
 
 
-def _certificates(value: object) -> str:
+def certificates(value: object) -> str:
     # Imported here, since it is slow to load and few stacks need it.
     from cryptography import x509
 
@@ -60,7 +60,7 @@ class RegistryAuth(Settings):
 class RegistryTls(Settings):
     """How a registry's certificate is checked."""
 
-    ca: Annotated[str, BeforeValidator(_certificates)] | None = Field(None, description="Its CA, as PEM text.")
+    ca: Annotated[str, BeforeValidator(certificates)] | None = Field(None, description="Its CA, as PEM text.")
     ca_file: HostPath | None = Field(None, description="Its CA, as a file that you put on every node.")
     cert_file: HostPath | None = Field(None, description="A client certificate that you put on every node.")
     key_file: HostPath | None = Field(None, description="That certificate's key.")

@@ -1,4 +1,4 @@
-"""Merge the admin's kubeconfig into the user's own files, beside whatever else they hold."""
+"""Merge the cluster's kubeconfig into the user's own files, beside whatever else they hold."""
 
 import base64
 import hashlib
@@ -114,10 +114,27 @@ def _certificate(file: _File | None, body: Body, field: str) -> x509.Certificate
         return None
 
 
+def _arguments(user: Body) -> list[str]:
+    plugin = user.get("exec")
+    return [str(word) for word in plugin.get("args") or ()] if isinstance(plugin, dict) else []
+
+
+def _refreshed(before: Body, ours: Body) -> Body:
+    if "exec" in before:
+        # Such as the client's secret.
+        flags = {word.partition("=")[0] for word in _arguments(ours)}
+        added = [word for word in _arguments(before) if word.partition("=")[0] not in flags]
+        return before | {"exec": before["exec"] | {"args": [*_arguments(ours), *added]}}
+    # kubectl refuses an entry that has both a path and its data.
+    return {key: value for key, value in before.items() if f"{key}-data" not in ours} | ours
+
+
 def _identity(kind: str, file: _File | None, body: Body) -> object:
-    """A cluster is known by its CA. A user is known by its name and by the CA that signed it, through renewals."""
+    """A cluster is known by its CA. A user is known by its name and by the CA that signed it, or by its provider."""
     if kind == "cluster":
         return _certificate(file, body, "certificate-authority")
+    if "exec" in body:
+        return [word for word in _arguments(body) if word.startswith(("--oidc-issuer-url=", "--oidc-client-id="))]
     if (certificate := _certificate(file, body, "client-certificate")) is None:
         return None
     signer = [entry.value for entry in certificate.extensions if isinstance(entry.value, x509.AuthorityKeyIdentifier)]
@@ -191,12 +208,6 @@ def _put_entries(admin: Body, files: list[_File], context: str) -> _File:
         candidates = (names[kind], context, *(f"{context}-{tag}{'x' * count}" for count in range(100)))
         name = names[kind] = next(name for name in candidates if name and is_free_or_ours(kind, name))
         file = defining(kind, name)
-        # kubectl refuses an entry that has both a path and its data.
-        kept = (
-            {key: value for key, value in file.body(kind, name).items() if f"{key}-data" not in ours[kind]}
-            if file
-            else {}
-        )
-        (file or home).put(kind, name, kept | ours[kind])
+        (file or home).put(kind, name, _refreshed(file.body(kind, name) if file else {}, ours[kind]))
     home.put("context", context, before | names)
     return home

@@ -5,8 +5,8 @@ Without a stack or a token it must be quick, so what only those need is imported
 
 import json
 import os
-from collections.abc import Mapping
-from contextlib import chdir
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -28,13 +28,16 @@ def plan(
     stack: Annotated[str | None, typer.Option("--stack", "-s", help="The same, for the stack of this name.")] = None,
     cluster: Component = None,
     diagram: Annotated[bool, typer.Option("--diagram", help="Draw the layout as Mermaid.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check a stack file, and show its nodes, paths, ports and the failures that it survives.
 
     With a Hetzner token it adds the monthly cost. Exits 2 on a refusal, and 1 if the stack cannot be read.
     """
-    with reporting_refusals(as_json):
+    if markdown and (as_json or diagram):
+        raise typer.BadParameter("cannot go with --json or --diagram", param_hint="--markdown")
+    with reporting_refusals(as_json), _refusals_as_markdown(markdown):
         if cluster and not (deployed or stack):
             raise Refusal([Problem("--cluster", "has no effect without --deployed or --stack. Add one.")])
         stack_file = stack_file or stack_files.find(stack)
@@ -49,10 +52,22 @@ def plan(
         settings = _compare(report, stack_file, stack, cluster, as_json) if deployed or stack else {}
     if as_json or not diagram:
         _add_cost(report, settings)
-    _print(report, diagram, as_json)
+    _print(report, diagram, markdown, as_json)
     if report.forecast and report.forecast.problems:
         typer.echo(f"pulumi up would refuse. {Refusal(report.forecast.problems)}", err=True)
         raise typer.Exit(REFUSED)
+
+
+@contextmanager
+def _refusals_as_markdown(wanted: bool) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refused:
+        if wanted:
+            from k3mesh.cli.plan.markdown import refusal
+
+            typer.echo(refusal(refused.problems))
+        raise
 
 
 def _compare(report: Report, file: Path, stack: str | None, cluster: str | None, as_json: bool) -> Mapping[str, str]:
@@ -96,13 +111,17 @@ def _add_cost(report: Report, settings: Mapping[str, str]) -> None:
         )
 
 
-def _print(report: Report, diagram: bool, as_json: bool) -> None:
+def _print(report: Report, diagram: bool, markdown: bool, as_json: bool) -> None:
     from k3mesh.render.diagram import diagram as drawn
 
     if as_json:
         typer.echo(json.dumps(summary(report) | ({"diagram": drawn(report.plan)} if diagram else {})))
     elif diagram:
         typer.echo(drawn(report.plan), nl=False)
+    elif markdown:
+        from k3mesh.cli.plan.markdown import markdown as written
+
+        typer.echo(written(report))
     else:
         from k3mesh.cli.plan.tables import show
 

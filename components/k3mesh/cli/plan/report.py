@@ -34,6 +34,10 @@ class Report:
     def warnings(self) -> list[str]:
         return [*self.plan.warnings, *self.beside_others]
 
+    @property
+    def all_notes(self) -> list[str]:
+        return [*(self.forecast.notes if self.forecast else ()), *self.notes]
+
 
 def money(amount: Decimal) -> str:
     return str(amount.quantize(Decimal("0.01"), ROUND_HALF_UP))
@@ -50,7 +54,7 @@ def summary(report: Report) -> Json:
         "ports": _ports(plan),
         "failures": _failures(plan, relayed),
         "cost": report.cost and _cost(report.cost),
-        "notes": [*(forecast.notes if forecast else ()), *report.notes],
+        "notes": report.all_notes,
     }
     if not plan.balancers.balancers:
         found["balancer"] = _other_balancer(plan)

@@ -20,35 +20,43 @@ if TYPE_CHECKING:
     from k3mesh.plan.hetzner.cost import Cost
 
 _PIPED_WIDTH = 160
+NO_STEPS = "No edit calls for pulumi up to create, restart, reload or remove anything."
+STEPS = "What pulumi up would do"
+
+
+def headline(plan: Plan) -> str:
+    return f"Cluster {plan.spec.name}, k3s {plan.spec.version}, at {plan.endpoint.url}"
+
+
+def sections(report: Report) -> dict[str, Rows]:
+    """By title."""
+    plan, forecast = report.plan, report.forecast
+    found = {"Nodes": _nodes(plan), "Who dials whom": _dialling(plan), "Open ports": _ports(plan)}
+    if not plan.balancers.balancers:
+        found[f"What the balancer at {plan.endpoint.address} must pass through"] = _other_balancer(plan)
+    found["What survives a loss"] = _losses(plan)
+    if report.cost:
+        found[f"Monthly cost at Hetzner, in {report.cost.currency}"] = _cost(report.cost)
+    if forecast and forecast.steps:
+        found[STEPS] = _steps(forecast)
+    return found
 
 
 def show(report: Report) -> None:
     console = plain_console()
     if not console.is_terminal:
         console.width = max(console.width, _PIPED_WIDTH)
-
-    def section(title: str, rows: Rows) -> None:
+    plan, forecast = report.plan, report.forecast
+    console.print(headline(plan), soft_wrap=True)
+    console.print(f"Certificate names: {', '.join(plan.endpoint.sans)}", soft_wrap=True)
+    for title, rows in sections(report).items():
         console.print(f"\n{title}", style="bold underline")
         console.print(table(rows))
-
-    plan, forecast = report.plan, report.forecast
-    console.print(f"Cluster {plan.spec.name}, k3s {plan.spec.version}, at {plan.endpoint.url}", soft_wrap=True)
-    console.print(f"Certificate names: {', '.join(plan.endpoint.sans)}", soft_wrap=True)
-    section("Nodes", _nodes(plan))
-    section("Who dials whom", _dialling(plan))
-    section("Open ports", _ports(plan))
-    if not plan.balancers.balancers:
-        section(f"What the balancer at {plan.endpoint.address} must pass through", _other_balancer(plan))
-    section("What survives a loss", _losses(plan))
-    if report.cost:
-        section(f"Monthly cost at Hetzner, in {report.cost.currency}", _cost(report.cost))
-    if forecast and forecast.steps:
-        section("What pulumi up would do", _steps(forecast))
-    elif forecast and not forecast.problems:
-        console.print("\nNo edit calls for pulumi up to create, restart, reload or remove anything.", style="bold")
+    if forecast and not forecast.steps and not forecast.problems:
+        console.print(f"\n{NO_STEPS}", style="bold")
     for warning in report.warnings:
         console.print(f"\nWarning: {warning}", style="yellow", soft_wrap=True)
-    for note in (*(forecast.notes if forecast else ()), *report.notes):
+    for note in report.all_notes:
         console.print(f"\nNote: {note}", soft_wrap=True)
 
 

@@ -46,6 +46,8 @@ class HostFacts(Record):
     """The mesh addresses of those that answer, though they are listed in offline."""
     full_disks: dict[str, str] = {}
     """What is left, by mount point."""
+    reboot: str | None = None
+    """Why it needs one."""
     roster: Roster | None = None
     units: dict[str, Unit] | None = None
     files: dict[str, tuple[str, int]] | None = None

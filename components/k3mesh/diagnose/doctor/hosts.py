@@ -26,8 +26,9 @@ def answers(case: Case) -> Iterator[Finding]:
             Code.NO_HOST_ANSWERS,
             tuple(silent),
             f"No host answers SSH from this machine ({next(iter(silent.values())).said}). {api}",
-            "Check this machine's network, VPN and jump host. At Hetzner, adminCidrs must hold your present address: "
-            "add it and run pulumi up, which opens the firewall before it logs in. On a slow link, raise --timeout.",
+            "Check this machine's network, VPN and jump host. At Hetzner, sshCidrs or else adminCidrs must hold your "
+            "present address: add it and run pulumi up, which opens the firewall before it logs in. On a slow link, "
+            "raise --timeout.",
         )
         return
     for name, silence in silent.items():

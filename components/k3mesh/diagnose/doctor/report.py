@@ -53,6 +53,7 @@ def _host(case: Case, name: str) -> Report:
         "meshAddress": case.address(name),
         "state": "examined" if facts else "silent" if name in case.facts.silent else "offline",
         "nodeReady": is_ready(node) if node else None,
+        "needsReboot": bool(facts.reboot) if facts else None,
         "certificatesExpire": _moment(first_expiry(facts)) if facts else None,
         "joinUrls": {url: fault is None for url, fault in facts.join_urls.items()} if facts else {},
     }

@@ -42,6 +42,8 @@ def remarks(case: Case, findings: list[Finding]) -> Iterator[str]:
         yield f"Out of the plan but not yet retired: {abridge(departing)}. pulumi up removes them."
     if strangers := [name for name in case.nodes or () if name not in members and name not in departing]:
         yield f"Nodes that are not in the plan: {abridge(strangers)}."
+    if stale := [f"{name} ({seen.reboot})" for name, seen in facts.hosts.items() if seen.reboot]:
+        yield f"Waiting for a reboot: {abridge(stale)}. k3mesh patch takes them in turn."
     if slow := balancers.deprioritised(case):
         yield (
             f"Deprioritised by a balancer, as slow or restarting: {abridge(slow)}. If that lasts, lower their load, "

@@ -6,6 +6,7 @@ from k3mesh.kube.client import Kube
 from k3mesh.kube.drain import CORDONED
 from k3mesh.lifecycle import reboot
 from k3mesh.lifecycle.k3s import labels
+from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.phases.jobs import ResizeJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.hetzner.catalogue import ServerType
@@ -63,7 +64,9 @@ def run(fleet: Fleet, job: ResizeJob) -> Outcome | None:
     if not due:
         return None
     _refuse_impossible(hetzner, job, due)
-    for _ in reboot.in_turn(fleet, job, due.keys(), restart):
+    roster = read_roster(fleet)
+    for name in reboot.order(fleet, job, roster, due.keys()):
+        reboot.take_turn(fleet, job, roster, name, restart)
         stop_at_a_fault()
     return Outcome(notes=(f"Resized, each with the disk that it had: {', '.join(due)}.",))
 

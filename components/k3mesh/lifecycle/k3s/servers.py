@@ -1,6 +1,7 @@
 """Bring the servers to the plan, one safe step at a time, looking afresh before each."""
 
-from k3mesh.lifecycle.k3s import membership
+from k3mesh.kube.client import Kube
+from k3mesh.lifecycle.k3s import admins, membership
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
 from k3mesh.lifecycle.k3s.membership import Action, Step, Survey
 from k3mesh.lifecycle.mesh.roster import read_roster
@@ -44,6 +45,8 @@ def converge(servers: ControlPlane) -> list[str]:
     for name in installer.online("server"):
         if not survey.seen[name].stale:
             installer.apply(name, installer.joining(name))
+    # Here, so that it also follows a restore, which brings back the binding of its time.
+    admins.bind(Kube(fleet, survey.ready), installer.plan.oidc)
     return notes
 
 

@@ -1,7 +1,7 @@
 """Claim hosts, install packages, update peers, apply setup, and prove every path. Departing hosts stay peers."""
 
 from k3mesh.lifecycle.hosts import setup
-from k3mesh.lifecycle.hosts.login_keys import settle_login_key
+from k3mesh.lifecycle.hosts.login_keys import admit_people, settle_login_key
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.network.mesh import prepare
@@ -30,9 +30,11 @@ def run(fleet: Fleet, job: MeshJob) -> Outcome:
             "cluster. Reinstall it and change its generation, or remove it from the stack file."
         )
     tunnels.push(fleet, mesh, before.next(entries=dict(sorted(entries.items()))))
+    # After the claim, since cleanup takes these keys away only from a host that is ours.
+    still_open = tuple(admit_people(fleet, mesh))
     # Only now is a host ours for good. Before, a file of setup under k3s's folder would pass for another cluster's.
     setup.converge(fleet, job, {name: revision for name, (_, revision) in prepared.items()}, before.entries)
-    return Outcome(warnings=tuple(tunnels.prove(fleet, mesh)), notes=tuple(filter(None, notes.values())))
+    return Outcome(warnings=(*still_open, *tunnels.prove(fleet, mesh)), notes=tuple(filter(None, notes.values())))
 
 
 def _resting(entry: Entry, mesh: MeshPlan) -> Entry:

@@ -2,14 +2,17 @@
 
 import os
 import pwd
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..system import exclusive, read, run, write
+from ..system import exclusive, load, read, run, store, write
 from .systems import this_system
 
 PERMANENT_KEY = "/etc/ssh/ssh_host_ed25519_key"
 ONE_USE_KEY = "/etc/ssh/ssh_host_ecdsa_key"
 COMMENT = "installed-by-k3mesh"
+_PERSON = " k3mesh-sshKeys="
 
 
 def _restart_sshd() -> None:
@@ -35,19 +38,56 @@ def replace_one_use_key(public_key: str) -> None:
         _restart_sshd()
 
 
-def _rewrite_authorized_keys(add: str | None, drop: list[str], only_ours: bool) -> bool:
-    user = pwd.getpwnam(os.environ.get("SUDO_USER", "root"))
+def _login_user() -> str:
+    return os.environ.get("SUDO_USER", "root")
+
+
+@contextmanager
+def _authorized_keys(name: str) -> Iterator[list[str]]:
+    """That user's lines, to change in place."""
+    user = pwd.getpwnam(name)
     path = Path(user.pw_dir, ".ssh/authorized_keys").resolve()
     before = (read(path) or "").splitlines()
-    lines = [line for line in before if not any(key in line for key in drop) or (only_ours and COMMENT not in line)]
-    if add and not any(add in line for line in lines):
-        lines.append(f"{add} {COMMENT}")
+    yield (lines := list(before))
     if lines != before:
         path.parent.mkdir(mode=0o700, exist_ok=True)
         write(path, "\n".join(lines) + "\n")
         for owned in (path.parent, path):
             os.chown(owned, user.pw_uid, user.pw_gid)
+
+
+def _rewrite_authorized_keys(add: str | None, drop: list[str], only_ours: bool) -> bool:
+    def stays(line: str) -> bool:
+        return not any(key in line for key in drop) or _PERSON in line or (only_ours and COMMENT not in line)
+
+    with _authorized_keys(_login_user()) as lines:
+        lines[:] = filter(stays, lines)
+        if add and not any(add in line for line in lines):
+            lines.append(f"{add} {COMMENT}")
     return any(key in line for key in drop for line in lines)
+
+
+def admit(people: Mapping[str, Sequence[str]], own_key: str | None) -> list[str]:
+    """Returns who has left `people` and still gets in, by a line that is not theirs. `own_key` is k3mesh's."""
+    with exclusive():
+        if (user := _login_user()) != load("logins").get("user"):
+            dismiss_locked()
+        if people:
+            store("logins", user=user)
+        with _authorized_keys(user) as lines:
+            had = dict(line.split(_PERSON, 1) for line in lines if _PERSON in line)
+            lines[:] = [line for line in lines if _PERSON not in line]
+            if own_key in had and not any(own_key in line for line in lines):
+                lines.append(f"{own_key} {COMMENT}")
+            lines += [f"{key}{_PERSON}{person}" for person, keys in people.items() for key in keys]
+    gone = {key: person for key, person in had.items() if key not in people.get(person, ())}
+    return sorted({person for key, person in gone.items() if any(key in line for line in lines)})
+
+
+def dismiss_locked() -> None:
+    # The user may have been deleted since.
+    with suppress(KeyError), _authorized_keys(load("logins")["user"]) as lines:
+        lines[:] = [line for line in lines if _PERSON not in line]
 
 
 def authorize(public_key: str) -> None:

@@ -12,15 +12,19 @@ class System(NamedTuple):
     oldest: tuple[int, ...]
     install: Callable[[list[str]], list[str]]
     """Returns the packages that were missing."""
+    upgradable: Callable[[], list[str]]
+    upgrade: Callable[[], list[str]]
+    """Returns the packages that it upgraded."""
     sshd_unit: str
     further_modules: str
     """What to install when a kernel module is missing."""
 
 
+_APT = (apt.ensure, apt.upgradable, apt.upgrade)
 # By the ID in /etc/os-release, which is also how Hetzner names its images.
 SYSTEMS = {
-    "debian": System((12,), apt.ensure, "ssh.service", "the distribution's own kernel"),
-    "ubuntu": System((22, 4), apt.ensure, "ssh.service", "linux-modules-extra-$(uname -r)"),
+    "debian": System((12,), *_APT, "ssh.service", "the distribution's own kernel"),
+    "ubuntu": System((22, 4), *_APT, "ssh.service", "linux-modules-extra-$(uname -r)"),
 }
 SUPPORTED = "Debian 12+ or Ubuntu 22.04+"
 

@@ -58,6 +58,8 @@ class HetznerPlan(Record):
     """Whose VMs the floating IPs move between."""
     other_balancer: tuple[str, ...] = ()
     """The sources of the API, if someone else's balancer dials the nodes themselves."""
+    ssh_cidrs: tuple[str, ...] = ()
+    """In place of `admin_cidrs`."""
 
     @property
     def balancers(self) -> list[str]:
@@ -69,7 +71,7 @@ class HetznerPlan(Record):
 
     def _host_rules(self) -> list[Rule]:
         return [
-            *_rules("SSH", "22", self.admin_cidrs),
+            *_rules("SSH", "22", self.ssh_cidrs or self.admin_cidrs),
             # A NAT's outside address cannot be known, and WireGuard answers nobody without a peer's key.
             Rule(description="WireGuard", protocol="udp", port=str(self.mesh_port), sources=ANYWHERE),
             Rule(description="Path MTU discovery and ping", protocol="icmp", port=None, sources=ANYWHERE),
@@ -141,6 +143,7 @@ def plan_hetzner(
         floating_ip_location=home,
         delete_protection=spec.hetzner.delete_protection,
         admin_cidrs=collapsed(spec.admin_cidrs),
+        ssh_cidrs=collapsed(spec.ssh_cidrs),
         mesh_port=spec.network.port,
         api_port=API_PORT if theirs else spec.endpoint.port,
         forwarded_ports=ports("tcp"),
@@ -169,11 +172,12 @@ def is_unsupported(system: str, version: str) -> bool:
 
 def hetzner_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     ours = [node for node in nodes if not node.host]
-    if ours and not spec.admin_cidrs:
+    if ours and not (spec.ssh_cidrs or spec.admin_cidrs):
         text = "is missing, and Hetzner's firewall would shut out SSH. Add your address, like [203.0.113.7/32]."
-        yield Problem("adminCidrs", text, about_absence=True)
-    if ours and len(spec.admin_cidrs) > MOST_ADMIN_CIDRS:
-        yield Problem("adminCidrs", f"Hetzner's firewall has room for {MOST_ADMIN_CIDRS}. List wider ranges.")
+        yield Problem("adminCidrs", text, about_absence=True, rests_on=("sshCidrs",))
+    for key, cidrs in (("adminCidrs", spec.admin_cidrs), ("sshCidrs", spec.ssh_cidrs)):
+        if ours and len(cidrs) > MOST_ADMIN_CIDRS:
+            yield Problem(key, f"Hetzner's firewall has room for {MOST_ADMIN_CIDRS}. List wider ranges.")
     for node in {node.pool_name: node for node in ours if len(f"{spec.name}-{node.name}") > 63}.values():
         text = f"the VM's name {spec.name}-{node.name} is longer than 63 characters. Shorten the pool's or cluster's."
         yield Problem(node.path, text)

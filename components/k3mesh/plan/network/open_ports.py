@@ -82,13 +82,15 @@ def _behind_hetzner(plan: Plan, member: Member, openings: Sequence[Opening]) -> 
     unassigned = member.balances and any(node.addresses == (PENDING,) and node.role != BALANCER for node in plan.nodes)
     for opening in openings:
         admitted = _admitted(rules, opening.protocol, opening.port)
+        for_nodes = unassigned and (not member.endpoint or opening.purpose.endswith(_AT_ENDPOINT))
         if opening.sources in ((OWNERS_CHOICE,), (ANYONE,)):
             sources = admitted or (MESH,)
+        elif for_nodes and opening.port == str(plan.hetzner.api_port) and not admitted:
+            sources = (FUTURE_VMS, MESH)
         elif opening.sources == (MESH,) or not admitted:
             sources = (MESH,)
         else:
             # Hetzner's rule then holds the same ranges as the host's, or admits everyone.
-            for_nodes = unassigned and (not member.endpoint or opening.purpose.endswith(_AT_ENDPOINT))
             sources = (*opening.sources[:-1], *([FUTURE_VMS] if for_nodes else ()), MESH)
         yield Opening(opening.protocol, opening.port, opening.purpose, sources)
     yield Opening("icmp", None, "ping, path MTU", _admitted(rules, "icmp", None))

@@ -27,13 +27,9 @@ def _is_public(network: Network) -> bool:
 def cluster_allow_lists(spec: ClusterSpec, nodes: Sequence[Node]) -> Iterator[Finding]:
     known = () if UNKNOWN_CIDR in spec.admin_cidrs else spec.admin_cidrs
     admins = [ip_network(cidr) for cidr in known]
-    has_vms = any(not node.host for node in nodes)
     written = written_addresses(spec.endpoint, [node for node in nodes if node.balances])
-    if admins and has_vms and not any(network.version == 4 and _is_public(network) for network in admins):
-        text = "holds no public IPv4 range, and SSH to Hetzner's VMs uses IPv4 over the internet."
-        fix = "Add the address that the internet sees you at, like 203.0.113.7/32."
-        yield Problem("adminCidrs", f"{text} {fix}", about_absence=True)
-    else:
+    yield from (of_ssh := list(_ssh_findings(spec, [node for node in nodes if not node.host])))
+    if not any(isinstance(finding, Problem) for finding in of_ssh):
         yield from _cautions("adminCidrs", known, spec.endpoint, written, "the cluster's own hosts")
     vip = spec.endpoint.vip
     if vip and is_private(ip := ip_interface(vip).ip):
@@ -47,6 +43,25 @@ def cluster_allow_lists(spec: ClusterSpec, nodes: Sequence[Node]) -> Iterator[Fi
         yield from _cautions(
             f"forward.{name}.allowCidrs", forward.allow_cidrs, spec.endpoint, written, "admins and nodes"
         )
+
+
+def _ssh_findings(spec: ClusterSpec, vms: Sequence[Node]) -> Iterator[Finding]:
+    key, cidrs = ("sshCidrs", spec.ssh_cidrs) if spec.ssh_cidrs else ("adminCidrs", spec.admin_cidrs)
+    if spec.ssh_cidrs and not vms:
+        yield Caution(
+            key, "has no effect, since no pool is at Hetzner. SSH on existing hosts is as their owner set it."
+        )
+    if not vms or not cidrs or UNKNOWN_CIDR in cidrs:
+        return
+    networks = [ip_network(cidr) for cidr in cidrs]
+    if not any(network.version == 4 and _is_public(network) for network in networks):
+        text = "holds no public IPv4 range, and SSH to Hetzner's VMs uses IPv4 over the internet."
+        fix = "Add the address that the internet sees you at, like 203.0.113.7/32."
+        yield Problem(key, f"{text} {fix}", about_absence=True, rests_on=("sshCidrs",))
+    for node in (node for node in vms if node.pool.jump):
+        last = literal(str(node.pool.jump).rpartition(",")[2].rpartition("@")[2].partition(":")[0])
+        if last and not any(last in network for network in networks):
+            yield Caution(key, f"lacks {last}, the jump host of {node.path}. Add the address that it connects from.")
 
 
 def mesh_allow_lists(spec: MeshSpec) -> Iterator[Caution]:

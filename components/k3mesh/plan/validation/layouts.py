@@ -9,7 +9,7 @@ from k3mesh.plan.network.cni import VXLAN_PORT
 from k3mesh.plan.nodes import PENDING, Node, setting_paths
 from k3mesh.spec import ClusterSpec, Pool, Problem
 from k3mesh.spec.network_values import literal
-from k3mesh.spec.pools import INHERITED_BY_HOSTS
+from k3mesh.spec.pools import INHERITED_BY_HOSTS, INHERITED_BY_VMS
 from k3mesh.spec.problems import abridge, suggest
 
 _HETZNER_KEYS = {"count": "3", "type": "cpx22", "location": "fsn1"}
@@ -61,7 +61,8 @@ def _pool_problems(path: str, pool: Pool) -> Iterator[Problem]:
         for key, example in _HETZNER_KEYS.items():
             if getattr(pool, key) is None:
                 yield from each([key], f"is missing. Add it, like {key}: {example}", about_absence=True)
-        yield from each(_given(pool, *INHERITED_BY_HOSTS), "is for existing hosts, not for Hetzner VMs. Remove it.")
+        others = (field for field in INHERITED_BY_HOSTS if field not in INHERITED_BY_VMS)
+        yield from each(_given(pool, *others), "is for existing hosts, not for Hetzner VMs. Remove it.")
     else:
         yield Problem(path, "has no machines. Give it hosts, or count, type and location.", about_absence=True)
     if pool.role == "balancer":
