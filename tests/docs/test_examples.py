@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import shlex
+from itertools import takewhile
 
 import pytest
 import typer
@@ -14,9 +15,12 @@ from k3mesh.plan import plan_settings
 from k3mesh.spec.stack_file import cluster_settings
 from tests.bench import __main__ as bench
 from tests.docs import procedure, reference
+from tests.lab.shell import call
+from tests.lab.toolchain import conda
 from tests.unit.layouts import HETZNER, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WORKFLOW = yaml.safe_load((ROOT / "examples/github-workflow.yaml").read_text())
 
 
 def blocks(language, pages=PAGES):
@@ -26,7 +30,9 @@ def blocks(language, pages=PAGES):
 
 
 def commands(program):
-    lines = (shlex.split(line, comments=True) for block in blocks("sh") for line in block.splitlines())
+    scripts = (*blocks("sh"), *(step.get("run", "") for step in WORKFLOW["jobs"]["stack"]["steps"]))
+    lines = (shlex.split(line.replace(">>", ">"), comments=True) for script in scripts for line in script.splitlines())
+    lines = (list(takewhile(lambda word: word != ">", words)) for words in lines)
     return [words[1:] for words in lines if words[0].rpartition("/")[2] == program]
 
 
@@ -73,6 +79,11 @@ def test_k3mesh_accepts_the_command(words, tmp_path, monkeypatch):
 def test_bench_accepts_the_command(words, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert bench.parse(words).parts
+
+
+@pytest.mark.daemons
+def test_actionlint_accepts_the_workflow():
+    call(conda.packages("actionlint", "actionlint=1.7") / "bin/actionlint", ROOT / "examples/github-workflow.yaml")
 
 
 def test_the_reference_is_what_the_models_say():

@@ -14,6 +14,7 @@ REMOVALS, RECOVERY, CUTS = (f"scripted/test_{name}.py" for name in ("removals", 
 DATA, OPERATOR, GUARDS = (f"unit/test_{name}.py" for name in ("node_data", "operators_side", "unit_guards"))
 BACKUPS, CHARTS = "unit/test_backups_and_upgrades.py", "unit/test_chart_phases.py"
 RETIRE, REBOOT, RESTORE = "lifecycle/k3s/retire.py", "lifecycle/reboot.py", "lifecycle/k3s/restore.py"
+PATCH, PATCHES = "lifecycle/patch.py", "scripted/test_patches.py"
 SHAPES = "scripted/test_shapes.py"
 PLANE, FIREWALL = "lifecycle/k3s/control_plane.py", "render/firewall.py"
 
@@ -26,6 +27,8 @@ _TABLE = {
     "budgets without a kubelet": ("kube/drain.py", "(evicted or not host_answers) and ", "", REMOVALS),
     "the quorum before a reboot": (REBOOT, "    refuse_unsafe_restart(survey, name)\n", "", RECOVERY),
     "the quorum after its drain": (REBOOT, "refuse_unsafe_restart(control_plane.survey(), name)", "pass", RECOVERY),
+    "the quorum before a patch": (PATCH, "reboot.safe_survey(control_plane, name)", "control_plane.survey()", PATCHES),
+    "a patched host's health": (PATCH, "    reboot.await_return(fleet, job, name)\n", "", PATCHES),
     "the Node's boot id": (REBOOT, "kube, boot_id)", "kube)", RECOVERY),
     "the lock": ("lifecycle/lock.py", "        held.take()\n", "", RECOVERY),
     "a split": (PLANE, "        refuse_split(survey)\n", "", RECOVERY),
@@ -74,7 +77,7 @@ _TABLE = {
     "the old leader's lease": ("kube/client.py", "_FINALIZER_SECONDS = 180", "_FINALIZER_SECONDS = 60", RECOVERY),
     "undoing an upgrade": (RESTORE, "snapshot is not None)\n    lost", "False)\n    lost", f"{CUTS} -k undoes"),
     "a held host lock": ("node/system.py", "min(LOCK_SECONDS, Request.seconds * 2 / 3)", "Request.seconds", DATA),
-    "a reboot's sessions": (REBOOT, "fleet.leave(name)\n        yield", "yield", RECOVERY),
+    "a reboot's sessions": (REBOOT, "roster, name)\n    fleet.leave(name)", "roster, name)", RECOVERY),
     "the agent's end": ("remote/key_agent.py", """trap 'kill $agent; rm -rf "$0"'""", "trap 'kill $agent'", OPERATOR),
     "the last output": ("lifecycle/hosts/preflight.py", "os.environ.pop(", "os.environ.get(", OPERATOR),
     "short RSA pins": ("phases/outcomes.py", "keys.short_pin(key)", "key", OPERATOR),

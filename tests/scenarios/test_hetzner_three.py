@@ -10,6 +10,7 @@ from tests.scenarios import web
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
 STACK = "hetzner-three"
+JUMP = "198.51.100.20"
 NODES = ("server-1", "server-2", "server-3")
 
 
@@ -21,7 +22,7 @@ def set_count(site, count):
 def test_one_vm_is_a_cluster(site, hetzner):
     set_count(site, 1)
     assert "the Hetzner token is on machines that run pods" in site.up()
-    web.run_mirror(site, "server-1")
+    web.run_mirror(site, "server-1", probed=False)
     assert web.client_seen(site, site.outputs()["floatingIp"]) == {web.OPERATOR}
     assert not site.is_open(None, site.outputs()["nodes"]["server-1"]["address"], 80)
 
@@ -65,7 +66,7 @@ def test_a_new_type_resizes_each_vm_with_its_disk(site, hetzner):
     assert vms() == dict.fromkeys(before, ("cpx32", 80))
     assert (hetzner.count("POST", "poweroff", since=asked), hetzner.count("POST", "change_type", since=asked)) == (0, 3)
     assert not any(node["spec"].get("unschedulable") for node in site.get("nodes")["items"])
-    web.run_mirror(site, "server-1")
+    web.run_mirror(site, "server-1", probed=False)
 
 
 def test_a_balancer_takes_the_address_and_the_token_off_the_servers(site, hetzner):
@@ -80,6 +81,18 @@ def test_a_balancer_takes_the_address_and_the_token_off_the_servers(site, hetzne
     for node in NODES:
         site.lab.sh(node, f"! test -e /etc/k3mesh/balancer-watch.json && ! ip address | grep -F ' {address}/'")
     site.wait_until_healthy()
+
+
+def test_ssh_goes_through_a_jump_host_that_alone_is_admitted(site, hetzner):
+    site.lab.add_host("jump-1", JUMP)
+    with site.edit() as cluster:
+        cluster["sshCidrs"] = [JUMP]
+        for pool in cluster["pools"].values():
+            pool["jump"] = f"root@{JUMP}"
+    site.up()
+    assert not site.is_open(None, site.outputs()["nodes"]["server-1"]["address"], 22)
+    assert site.lab.run("k3mesh", "ssh", "server-1", "echo $SSH_CLIENT").stdout.split()[0] == JUMP
+    assert site.ready_nodes() == set(NODES)
 
 
 def test_destroy_leaves_nothing(site, hetzner):

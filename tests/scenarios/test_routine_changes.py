@@ -98,7 +98,8 @@ def test_an_upgrade_saves_a_snapshot_first(site):
 def test_a_second_reboot_is_refused_while_one_runs(site):
     before = site.out("server-2", "cat /proc/sys/kernel/random/boot_id")
     with site.lab.popen("k3mesh", "reboot", "server-2") as first:
-        assert "server-2: draining" in next(iter(first.stdout))
+        assert "one at a time: server-2." in first.stdout.readline()
+        assert "server-2: draining" in first.stdout.readline()
         second = site.lab.run("k3mesh", "reboot", "server-3", check=False)
         said = first.stdout.read()
         assert first.wait() == 0, said

@@ -34,9 +34,11 @@ def ingress(name, host):
     return {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress", "metadata": {"name": name}, "spec": spec}
 
 
-def run_mirror(site, node):
-    """An app at MIRROR that shows what reached it."""
+def run_mirror(site, node, probed=True):
+    """An app at MIRROR that shows what reached it. If `probed`, it is unready for a moment when k3s restarts."""
     reflecting = pod("mirror", nodeName=node)
+    if not probed:
+        del reflecting["spec"]["containers"][0]["readinessProbe"]
     reflecting["spec"]["containers"][0]["command"] = ["nc", "-ll", "-p", "8080", "-e", "sh", "-c", REFLECT]
     site.apply(reflecting, service("mirror", {"port": 8080}), ingress("mirror", MIRROR))
 

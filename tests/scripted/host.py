@@ -30,6 +30,8 @@ class Host:
     setup: str = ""
     refuses_setup: bool = False
     setup_shuts_sshd: bool = False
+    upgradable: tuple = ()
+    needs_reboot: str | None = None
 
     enabled: bool = False
     started: float | None = None
@@ -76,6 +78,7 @@ class Host:
 
     def power_cycle(self):
         self.boot, self.back_at, self.started = self.boot + 1, self.world.now + BOOT_SECONDS, None
+        self.needs_reboot = None
         if self.enabled:
             self.start()
 
@@ -253,6 +256,15 @@ class Host:
         assert not (self.data and self.name in self.data.voters and self.world.lasts), f"{self.name} is still a voter"
         self.started, self.enabled, self.data, self.roster, self.units = None, False, None, None, set()
         return {"cleaned": True, "kept": None, "left": []}
+
+    def updates_pending(self):
+        return {"packages": list(self.upgradable), "reboot": self.needs_reboot}
+
+    def updates_upgrade(self):
+        self.needs_reboot = "its kernel is new" if "linux" in self.upgradable else self.needs_reboot
+        self.started = None if "broken" in self.upgradable else self.started
+        done, self.upgradable = self.updates_pending(), ()
+        return done
 
     def facts_boot_id(self):
         return f"{self.boot}\n"

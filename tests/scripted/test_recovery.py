@@ -2,7 +2,7 @@
 
 import pytest
 
-from k3mesh.lifecycle import reboot
+from k3mesh.lifecycle import patch, reboot
 from k3mesh.lifecycle.k3s import restore
 from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.phases.procedure import PHASES
@@ -68,6 +68,7 @@ COMMANDS = {
         for name in ("connect", "balance", "found", "servers", "agents", "labels", "retire", "prune")
     },
     "reboot": lambda job: reboot.reboot(job, []),
+    "patch": lambda job: patch.patch(job, []),
     "restore": lambda job: restore.restore(restore.Restoration(job, "server-1", [], [], [], None)),
 }
 

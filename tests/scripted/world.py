@@ -14,7 +14,10 @@ ALWAYS = {
     **dict.fromkeys(("probe.join_url", "pod_network.lookup_fault", "logins.authorize", "floating.release")),
     "floating.pause": None,
     **{verb: {} for verb in ("probe.closed_ports", "probe.echo", "web.silences")},
-    **{verb: [] for verb in ("mesh.apply", "probe.missing_names", "disks.complaints", "floating.standing")},
+    **{
+        verb: []
+        for verb in ("mesh.apply", "probe.missing_names", "disks.complaints", "floating.standing", "logins.admit")
+    },
     **dict.fromkeys(("probe.paths", "pod_network.paths"), PATHS),
     "facts.clock": 1.0,
     "services.journal": "its journal",

@@ -4,7 +4,9 @@ import json
 from datetime import timedelta
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
+from k3mesh.cli.doctor_metrics import metrics
 from k3mesh.cli.doctor_view import show
 from k3mesh.diagnose.doctor.finding import Code
 from k3mesh.spec.stack_file import cluster_settings
@@ -496,6 +498,28 @@ def test_a_backend_that_is_deprioritised_is_a_note():
     report = world.report()
     assert report["findings"] == []
     assert report["notes"][0].startswith("Deprioritised by a balancer, as slow or restarting: agent-1, server-2.")
+
+
+def test_a_pending_reboot_is_a_note():
+    world = World()
+    world.set("agent-1", reboot="vmlinuz-6.1 is new")
+    report = world.report()
+    assert report["findings"] == []
+    assert report["notes"][0].startswith("Waiting for a reboot: agent-1 (vmlinuz-6.1 is new).")
+
+
+def test_prometheus_reads_the_findings_and_what_runs_out():
+    world = World()
+    world.kill("server-2")
+    samples = [one for family in text_string_to_metric_families(metrics(world.report())) for one in family.samples]
+    values = {(one.name, *(one.labels[key] for key in sorted(one.labels))): one.value for one in samples}
+    assert values["k3mesh_healthy", "prod"] == 0
+    assert {key: value for key, value in values.items() if key[0] == "k3mesh_finding"} == {
+        ("k3mesh_finding", "prod", "host-down", "server-2"): 1
+    }
+    assert [values["k3mesh_host_up", "prod", name] for name in SERVERS.split()] == [1, 0, 1]
+    assert values["k3mesh_certificate_expiry_timestamp_seconds", "prod", "agent-1"] > NOW.timestamp()
+    assert values["k3mesh_newest_snapshot_timestamp_seconds", "prod", "server-1"] <= NOW.timestamp()
 
 
 def test_an_offline_host_and_an_operator_without_a_route_are_notes():
