@@ -70,6 +70,7 @@ def test_someone_elses_balancer_takes_over_with_what_plan_lists(site):
     assert web.client_seen(site, THEIRS) == {web.OPERATOR}
     assert all(site.lab.sh(node, "pgrep -x haproxy", check=False).returncode for node in NODES)
     assert not any(FLOATING in site.out(node, "ip address") for node in NODES)
+    site.lab.add_host("stranger", "198.51.100.9")
     assert [port for port in (6443, 10280) if site.is_open("stranger", OWN, port)] == []
     site.wait_until_healthy()
     site.assert_no_changes()
