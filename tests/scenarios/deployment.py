@@ -48,6 +48,7 @@ class Deployment:
     def __init__(self, lab):
         self.lab = lab
         self.transcript = lab.folder / "pulumi-output"
+        self.failed_writes = lab.folder / "acknowledged.failed"
 
     # Pulumi
 
@@ -201,11 +202,13 @@ class Deployment:
     # The client that writes all along
 
     @contextmanager
-    def writer(self):
+    def writer(self, token=None):
         """Gives a function that returns the names of the writes acknowledged so far."""
         log = self.lab.folder / "acknowledged"
         log.write_text("")
-        with self.lab.popen("python3", CHECKOUT / "tests/scenarios/writer.py", log) as writer:
+        self.failed_writes.write_text("")
+        login = {"TOKEN": token} if token else {}
+        with self.lab.popen("python3", CHECKOUT / "tests/scenarios/writer.py", log, env=login) as writer:
             try:
                 until(log.read_text, 60, "the first write")
                 yield lambda: set(log.read_text().split())
@@ -215,10 +218,10 @@ class Deployment:
                 writer.kill()
 
     @contextmanager
-    def writing(self):
+    def writing(self, token=None):
         """No acknowledged write is lost, the cluster stays the same one, and a further `up` has nothing to do."""
         identity = self.identity()
-        with self.writer() as acknowledged:
+        with self.writer(token) as acknowledged:
             yield
         stored = self.patiently("get", "configmaps", "-l", "written", "-o", "jsonpath={..metadata.name}").split()
         assert acknowledged() <= set(stored)

@@ -145,7 +145,7 @@ def test_it_foresees_a_refusal(site, from_wheel):
 def test_a_git_url_builds_a_cluster_at_hetzner(site, from_git):
     for name in site.lab.host_names():
         site.lab.host(name).remove()
-    for old, new in (("balancer, count: 2", 1), ("server, count: 3", 1), ("agent, count: 2", 0)):
+    for old, new in (("balancer, count: 2", 1), ("server, count: 3", 1), ("agent, count: 2", 1)):
         from_git.edit(old, f"{old[:-1]}{new}")
     from_git.follow(site, typed=service.start(site.lab))
     assert site.kubectl("--context=cloud", "get", "nodes").count(" Ready ") == 1

@@ -1,10 +1,12 @@
 """stacks/Pulumi.onprem.yaml, through its jump host and with two agents: upgrades, reboots, snapshots and restores."""
 
+import hashlib
 import json
 import re
 
 import pytest
 
+from tests.lab import object_store
 from tests.lab.wait import until
 from tests.scenarios.deployment import hosts
 
@@ -35,13 +37,18 @@ def regenerate(site, *names):
 def test_the_onprem_stack_is_built_with_a_warning_for_distant_servers(site):
     site.lab.use_stack("onprem")
     site.lab.faults.delay("server-3", 8)
-    site.set_secret("s3AccessKey", "an-access-key")
-    site.set_secret("s3SecretKey", "a-secret: #key")
+    (store := object_store.ObjectStore(site.lab)).offer_keys()
+    store.call("create_bucket", Bucket="snapshots")
     with site.edit() as cluster:
         cluster["pools"]["agent"] = hosts("agent", ("agent-1", 31), ("agent-2", 32))
-        cluster["backups"] = {"schedule": "0 */6 * * *", "retention": 8, "s3": {"bucket": "snapshots"}}
+        cluster["backups"] = {
+            "schedule": "0 */6 * * *",
+            "retention": 8,
+            "s3": {"bucket": "snapshots", "endpoint": object_store.URL},
+        }
     said = site.up()
     site.lab.faults.delay("server-3", None)
+    site.lab.stop("s3")
 
     assert 16 <= int(re.search(r"server-1 and server-3 are (\d+) ms apart", said)[1]) < 40
     assert "server-1 and server-2 are" not in said
@@ -108,6 +115,11 @@ def test_reboot_takes_every_host_in_turn(site):
 
 def test_a_restore_from_a_broken_snapshot_leaves_the_cluster_as_it_was(site):
     (site.lab.project / "broken").write_text("not a snapshot")
+    assert "is no etcd snapshot" in k3mesh(site, "restore", "--snapshot", "broken", "--yes", check=False).stderr
+    # One that only k3s finds fault with.
+    k3mesh(site, "snapshot", "download", "--output", "whole")
+    data = bytes(8192) + (site.lab.project / "whole").read_bytes()[8192:-32]
+    (site.lab.project / "broken").write_bytes(data + hashlib.sha256(data).digest())
     with site.writing():
         failed = k3mesh(site, "restore", "--snapshot", "broken", "--yes", check=False)
         assert "The servers were started as they were" in failed.stderr
@@ -155,7 +167,7 @@ def test_restore_recovers_lost_quorum_from_one_survivor(site):
 def test_with_all_servers_gone_up_bootstraps_nothing_and_a_snapshot_brings_the_cluster_back(site):
     identity = site.identity()
     site.kubectl("create", "secret", "generic", "kept", "--from-literal=word=swordfish")
-    # The lab has no bucket.
+    # The bucket has been down since the first step.
     said = k3mesh(site, "snapshot", "save", "--name", "nightly", check=False).stderr
     name = re.search(r"the snapshot (nightly-\S+) is on its disk, but not in the bucket", said)[1]
     assert name in k3mesh(site, "snapshot", "list").stdout

@@ -1,4 +1,7 @@
-"""Create ConfigMaps through the endpoint until killed, and log the name of each that was acknowledged."""
+"""Create ConfigMaps through the endpoint until killed, and log the name of each that was acknowledged.
+
+With $TOKEN it logs in with that. Failures go in a second log.
+"""
 
 import base64
 import http.client
@@ -15,16 +18,19 @@ from pathlib import Path
 import yaml
 
 LONGEST_SECONDS = 6 * 3600
+TOKEN = os.environ.get("TOKEN")
+HEADERS = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {TOKEN}"} if TOKEN else {})
 
 
 def connect():
     kubeconfig = yaml.safe_load(Path(os.environ["KUBECONFIG"]).read_text())
     cluster, user = kubeconfig["clusters"][0]["cluster"], kubeconfig["users"][0]["user"]
     context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(base64.b64decode(user["client-certificate-data"]) + base64.b64decode(user["client-key-data"]))
-        file.flush()
-        context.load_cert_chain(file.name)
+    if not TOKEN:
+        with tempfile.NamedTemporaryFile() as file:
+            file.write(base64.b64decode(user["client-certificate-data"]) + base64.b64decode(user["client-key-data"]))
+            file.flush()
+            context.load_cert_chain(file.name)
     return f"{cluster['server']}/api/v1/namespaces/default/configmaps", context
 
 
@@ -35,10 +41,11 @@ def write(log):
         name = f"write-{secrets.token_hex(6)}"
         body = json.dumps({"metadata": {"name": name, "labels": {"written": "true"}}}).encode()
         try:
-            request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-            urllib.request.urlopen(request, timeout=3, context=context).close()
-        except (OSError, http.client.HTTPException):
-            pass
+            request = urllib.request.Request(url, body, HEADERS)
+            urllib.request.urlopen(request, timeout=20 if TOKEN else 3, context=context).close()
+        except (OSError, http.client.HTTPException) as error:
+            with open(f"{log.name}.failed", "a") as failures:
+                print(time.strftime("%X"), error, file=failures)
         else:
             print(name, file=log, flush=True)
         time.sleep(0.5)

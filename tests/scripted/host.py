@@ -1,10 +1,12 @@
 """A host that answers the node program's verbs from a few fields. Each method is the verb of that name."""
 
 import copy
+import re
 from dataclasses import dataclass, field
 
 from tests.scripted.kubernetes import Cluster, merged
 from tests.unit.made_up_facts import AUTHORITY
+from tests.unit.made_up_snapshots import RECORD, sealed
 from tests.unit.pki import issue
 
 CERTIFICATE = issue("node").pem
@@ -30,6 +32,7 @@ class Host:
     setup: str = ""
     refuses_setup: bool = False
     setup_shuts_sshd: bool = False
+    only_in_mesh: bool = False
     upgradable: tuple = ()
     needs_reboot: str | None = None
 
@@ -46,6 +49,13 @@ class Host:
     password: bool = False
     etcd_fails: bool = False
     """It gets as far as asking for a seat."""
+
+    started_with: dict = field(default_factory=dict)
+    """The passwords and the client CA."""
+    passwords_are_newer: bool = False
+    """Than etcd's."""
+    crashing: bool = False
+    starts: int = 0
 
     data: Cluster | None = None
     committed: int = 0
@@ -74,7 +84,17 @@ class Host:
         """As the unit does, with its guards."""
         may = self.role == "agent" or self.data or self._joins_with("server") or self._joins_with("cluster-init")
         if self.started is None and may and not self.tombstone:
-            self.started, self.registered = max(self.world.now, self.back_at), False
+            cluster = self.data or next(iter(self.world.with_quorum()), None)
+            record, passwords = cluster.record if cluster else RECORD, self._passwords()
+            self.crashing = bool(self.data) and (passwords["server"] != record["server"] or self.passwords_are_newer)
+            if not self.crashing:
+                self.started, self.registered = max(self.world.now, self.back_at), False
+                self.passwords_are_newer = bool(self.data) and passwords["node"] != record["node"]
+                self.started_with, self.starts = passwords | {"client_ca": record["client_ca"]}, self.starts + 1
+
+    def _passwords(self):
+        found = dict(re.findall(r'(?m)^(token|agent-token): "(?:.*:)?(.*)"', "".join(self.files.values())))
+        return {"server": found.get("token"), "node": found.get("agent-token")}
 
     def power_cycle(self):
         self.boot, self.back_at, self.started = self.boot + 1, self.world.now + BOOT_SECONDS, None
@@ -138,6 +158,7 @@ class Host:
             "tombstone": self.tombstone,
             "bootstrapping": self._joins_with("cluster-init"),
             "authority": AUTHORITY if self.data else None,
+            "client_ca": self.started_with.get("client_ca"),
             "ready": ready,
             "members": members if ready else None,
         }
@@ -161,7 +182,7 @@ class Host:
         self.start()
 
     def control_stop(self, unit, for_good):
-        self.started, self.enabled = None, self.enabled and not for_good
+        self.started, self.enabled, self.crashing = None, self.enabled and not for_good, False
 
     def control_confirm(self, fixed):
         self.unconfirmed, self.healthy_version = False, self.version
@@ -169,6 +190,7 @@ class Host:
     def control_set_database_aside(self, unit):
         self.old_data += [self.data] if self.data else []
         self.started, self.data, self.tombstone, self.healthy_version = None, None, False, None
+        self.passwords_are_newer = False
         return "db-before"
 
     def release_stage(self, version, mirror, images):
@@ -181,15 +203,52 @@ class Host:
         self.snapshots.append((name, self.version))
         return {"name": name}
 
+    def datastore_bootstrap_data(self):
+        return sealed(self.data.record)
+
+    def _authenticate(self, passwords):
+        if not self.ready or self.started_with["server"] not in passwords:
+            raise Refused("401")
+
+    def rotation_store_tokens(self, passwords, server_password, agent_password):
+        """k3s saves the CA that is on this server's disk, too."""
+        self._authenticate(passwords)
+        assert self.started_with["client_ca"] == self.data.record["client_ca"], "an older CA was stored"
+        self.data.record = self.data.record | {"server": server_password, "node": agent_password}
+
+    def rotation_store_client_ca(self, passwords, certificates, key, force):
+        self._authenticate(passwords)
+        if force:
+            nodes = [host for host in self.world.hosts.values() if host.running]
+            assert {host.started_with["client_ca"] for host in nodes} == {self.data.record["client_ca"]}, (
+                "a node is cut off"
+            )
+        self.data.record = self.data.record | {"client_ca": certificates, "key": key}
+
+    def rotation_expect(self, unit, token, server_password, agent_password):
+        before = self.files
+        for flag, value in (("token", token), ("agent-token", agent_password)):
+            self.files = {
+                path: re.sub(f"(?m)^{flag}: .*", f'{flag}: "{value}"', text) for path, text in self.files.items()
+            }
+        self.owed |= self.files != before
+        self.passwords_are_newer &= self.started_with.get("node") == agent_password
+        if self.crashing:
+            self.start()
+
     def etcd_log_committed(self):
         return self.committed
 
-    def reset_perform(self, attempt, snapshot, version):
+    def reset_perform(self, attempt, snapshot, version, tokens):
         assert self.started is None, f"{self.name} was reset while it ran"
+        source = self.world.snapshot if snapshot else self.data
+        assert (tokens["token"] if tokens else self._passwords()["server"]) == source.record["server"]
         if not self.refuses_reset:
-            source = self.world.snapshot if snapshot else self.data
+            self.passwords_are_newer = False
             self.old_data += [self.data] if self.data else []
-            self.data = Cluster([self.name], nodes=copy.copy(source.nodes), volumes=source.volumes)
+            self.data = Cluster(
+                [self.name], nodes=copy.copy(source.nodes), volumes=source.volumes, record=source.record
+            )
             self.data.lease_ends = self.world.now + self.world.lease_seconds
             self.tombstone, self.healthy_version = False, None if snapshot else self.healthy_version
             self.reset |= {"unfinished": True}
@@ -216,7 +275,7 @@ class Host:
 
     # The rest
 
-    def mesh_prepare(self, marker, needed, one_use_key, ports):
+    def mesh_prepare(self, marker, owners, needed, one_use_key, ports):
         links = {"eth0": [f"192.0.2.{self.address.rpartition('.')[2]}/24"]}
         return {
             "public_key": f"key of {self.name}",
@@ -231,7 +290,7 @@ class Host:
         if self.refuses_setup:
             raise Refused("the script exited with 1")
 
-    def mesh_read_roster(self, owner):
+    def mesh_read_roster(self, owners):
         return self.roster
 
     def mesh_write_roster(self, roster):

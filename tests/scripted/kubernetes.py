@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from tests.unit.made_up_snapshots import RECORD
+
 ETCD = "etcd.k3s.cattle.io/"
 FINALIZER = "wrangler.cattle.io/managed-etcd-controller"
 
@@ -25,6 +27,8 @@ class Cluster:
     nodes: dict = field(default_factory=dict)
     pods: list = field(default_factory=list)
     volumes: list = field(default_factory=list)
+    record: dict = field(default_factory=lambda: RECORD)
+    """The tokens and the client CA."""
     lease_ends: float = 0
     evicted: list = field(default_factory=list)
 

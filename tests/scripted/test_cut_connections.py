@@ -11,6 +11,7 @@ from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.test_removals import volume
 from tests.scripted.world import Killed, job_of
 from tests.unit.layouts import REMOVED, SEGMENT, edited
+from tests.unit.made_up_snapshots import snapshot_file
 
 SEED = 13
 OLD, NEW = SEGMENT["version"], "v1.37.2+k3s1"
@@ -19,14 +20,16 @@ FIVE = edited(THREE, {f"pools.server.hosts.server-{number}": f"192.0.2.2{number}
 VOLUMES = [volume("agent-1")]
 
 
-def cuts(start, enter, command, watch=lambda world: None):
-    """Each world that a cut leaves, with a source of chance."""
+def cuts(start, enter, command, watch=lambda world: None, share=1, least=50):
+    """Each world that a cut leaves, with a source of chance. Only a `share` of the places is tried."""
     start.hosts["server-2"].snapshots.append(("nightly", OLD))
     start.calls.clear()
     command(whole := enter(start.copy()))
-    assert len(whole.calls) > 50
+    assert len(whole.calls) > least
     chance = random.Random(SEED)
     for point in ((number, done) for number in range(len(whole.calls)) for done in (False, True)):
+        if share < 1 and chance.random() > share and not whole.calls[point[0]][1].startswith("rotation.store"):
+            continue
         world, fatal = enter(start.copy()), chance.random() < 0.5
 
         def cut(*now, point=point, fatal=fatal, world=world):
@@ -81,7 +84,7 @@ def could_split(world):
 
 
 def test_a_restore_that_undoes_an_upgrade(three, enter, tmp_path):
-    (snapshot := tmp_path / "snapshot").write_text("data")
+    snapshot = snapshot_file(tmp_path / "snapshot")
     three.snapshot = three.copy().cluster
     three.up(job_of(THREE | {"version": NEW}))
     job, before = job_of(THREE), three.cluster.voters

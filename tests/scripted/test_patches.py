@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 from typer.testing import CliRunner
 
-from k3mesh.cli import maintenance
+from k3mesh.cli import common, maintenance
 from k3mesh.cli.main import app
 from k3mesh.lifecycle.patch import patch
 from k3mesh.remote.report import Failure
@@ -58,7 +58,7 @@ def k3mesh(world, monkeypatch):
     monkeypatch.setattr(maintenance, "deployed", lambda *_: nullcontext(JOB))
 
     def run(*words, typed=None):
-        monkeypatch.setattr(maintenance, "_at_a_terminal", lambda: typed is not None)
+        monkeypatch.setattr(common, "at_a_terminal", lambda: typed is not None)
         return CliRunner().invoke(app, words, input=typed, catch_exceptions=False)
 
     return run

@@ -12,6 +12,7 @@ from tests.scripted.kubernetes import Cluster
 from tests.scripted.test_removals import cordoned, pod, stop_k3s, switch_off
 from tests.scripted.world import Connection, job_of
 from tests.unit.layouts import SEGMENT
+from tests.unit.made_up_snapshots import snapshot_file
 
 JOB = job_of(SEGMENT)
 SERVERS = ["server-1", "server-2", "server-3"]
@@ -25,8 +26,7 @@ def world(built):
 @pytest.fixture
 def snapshot(world, tmp_path):
     world.snapshot = world.copy().cluster
-    (tmp_path / "snapshot").write_text("data")
-    return tmp_path / "snapshot"
+    return snapshot_file(tmp_path / "snapshot")
 
 
 def test_a_reboot_goes_on_only_when_the_last_node_has_reported_since(world):

@@ -2,7 +2,7 @@
 
 import pickle
 
-from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.jobs import BootstrapJob
 from k3mesh.phases.procedure import PHASES
 from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.host import Host, Refused
@@ -12,7 +12,7 @@ PATHS = {"silent": [], "narrow": [], "working_mtu": 0, "delays": {}}
 ALWAYS = {
     **dict.fromkeys(("steering.deprioritise", "steering.reinstate", "steering.reinstate_all", "system.receive")),
     **dict.fromkeys(("probe.join_url", "pod_network.lookup_fault", "logins.authorize", "floating.release")),
-    "floating.pause": None,
+    **dict.fromkeys(("floating.pause", "record.keep")),
     **{verb: {} for verb in ("probe.closed_ports", "probe.echo", "web.silences")},
     **{
         verb: []
@@ -82,7 +82,7 @@ class World:
 
     def build(self, job):
         self.up(job, "connect balance")
-        PHASES["found"].run(K3sJob(access=job.access, k3s=job.k3s, tokens=job.tokens))
+        PHASES["found"].run(BootstrapJob(access=job.access, k3s=job.k3s, tokens=job.tokens))
         self.up(job, "servers agents labels retire")
         self.calls.clear()
         return self
@@ -129,7 +129,9 @@ class World:
 
     # The transport
 
-    def open(self, name, login, only_key=None):
+    def open(self, name, login, only_key=None, relay=None):
+        if (relay and not self.hosts[relay.name].answers) or (not relay and self.hosts[name].only_in_mesh):
+            raise SessionError(Fault.UNREACHABLE, "timed out")
         if not self.hosts[name].answers:
             raise SessionError(Fault.UNREACHABLE, "timed out")
         if self.hosts[name].setup and self.hosts[name].setup_shuts_sshd:

@@ -47,7 +47,7 @@ def verdicts(changes, mesh=MESH):
         | changes.get(name, {})
         for name, member in mesh.members.items()
     }
-    return list(map(str, judge(mesh, "us", facts)))
+    return list(map(str, judge(mesh, ["now", "us"], facts)))
 
 
 HOLDS_VIP = {"links": {"eth0": ["192.0.2.11/24", "192.0.2.100/32"]}}

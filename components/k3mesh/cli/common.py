@@ -1,6 +1,7 @@
 """The options that commands share, and how they say no."""
 
 import json
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -14,6 +15,19 @@ Stack = Annotated[str | None, typer.Option("--stack", "-s", help="The Pulumi sta
 Component = Annotated[str | None, typer.Option("--cluster", help="The cluster's name, if the stack has several.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Via = Annotated[
+    str | None, typer.Option(help="Without the stack: a server, as [user@]host[:port], that your own SSH key opens.")
+]
+
+
+def at_a_terminal() -> bool:
+    return sys.stdin.isatty()
+
+
+def ask(plan: str, yes: bool) -> None:
+    typer.echo(plan, err=True)
+    if at_a_terminal() and not yes:
+        typer.confirm("Go on?", abort=True, err=True)
 
 
 def problems_as_json(problems: Iterable[Problem]) -> list[dict[str, str]]:

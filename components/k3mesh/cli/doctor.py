@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from k3mesh.cli.common import AsJson, Component, Stack
-from k3mesh.cli.deployed import stored
+from k3mesh.cli.common import AsJson, Component, Stack, Via
+from k3mesh.cli.deployed import explaining, stored
 from k3mesh.cli.doctor_metrics import metrics
 from k3mesh.cli.doctor_view import show
 from k3mesh.cli.stack_state import StoredCluster
+from k3mesh.cli.via import job_via
 from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.facts import History
 from k3mesh.diagnose.doctor.gather import gather
@@ -24,6 +25,7 @@ Timeout = Annotated[int, typer.Option(min=2, max=600, help="Seconds that a login
 def doctor(
     stack: Stack = None,
     cluster: Component = None,
+    via: Via = None,
     timeout: Timeout = 3,
     prometheus: Annotated[bool, typer.Option("--prometheus", help="Print metrics, and exit 0 with findings.")] = False,
     as_json: AsJson = False,
@@ -34,9 +36,14 @@ def doctor(
     """
     if prometheus and as_json:
         raise typer.BadParameter("cannot go with --json", param_hint="--prometheus")
-    with stored(stack, cluster, NOT_EXAMINED, as_json) as found:
-        job = found.bootstrapped()
-        seen = report(Case(job, gather(job, timeout), _history(found)))
+    if via:
+        with explaining(NOT_EXAMINED, as_json):
+            job = job_via(via, stack, cluster)
+            seen = report(Case(job, gather(job, timeout)))
+    else:
+        with stored(stack, cluster, NOT_EXAMINED, as_json) as found:
+            job = found.bootstrapped()
+            seen = report(Case(job, gather(job, timeout), _history(found)))
     if prometheus:
         typer.echo(metrics(seen), nl=False)
         return

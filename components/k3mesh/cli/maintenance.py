@@ -1,12 +1,11 @@
 """`k3mesh reboot` and `k3mesh patch`."""
 
 import json
-import sys
 from typing import Annotated
 
 import typer
 
-from k3mesh.cli.common import AsJson, Component, Stack, Yes
+from k3mesh.cli.common import AsJson, Component, Stack, Yes, ask
 from k3mesh.cli.deployed import deployed
 from k3mesh.lifecycle import patch as patching, reboot as rebooting
 from k3mesh.node.host.updates import Updates
@@ -29,7 +28,7 @@ def reboot(
 
         def agree(hosts: list[str]) -> None:
             if not dry_run:
-                _ask(f"To reboot in {job.k3s.name}, one at a time: {', '.join(hosts)}.", yes)
+                ask(f"To reboot in {job.k3s.name}, one at a time: {', '.join(hosts)}.", yes)
 
         hosts = rebooting.reboot(job, [name.lower() for name in nodes or ()], agree, dry_run=dry_run)
     said = f"{'Would reboot, one at a time:' if dry_run else 'Rebooted'} {', '.join(hosts)}."
@@ -49,7 +48,7 @@ def patch(
 
         def agree(pending: patching.ByHost) -> None:
             if (lines := _lines(pending, _PENDING)) and not dry_run:
-                _ask(f"To patch in {job.k3s.name}, one at a time and with a reboot where needed:\n{lines}", yes)
+                ask(f"To patch in {job.k3s.name}, one at a time and with a reboot where needed:\n{lines}", yes)
 
         found = patching.patch(job, [name.lower() for name in nodes or ()], agree, dry_run=dry_run)
     said = _lines(found, _PENDING if dry_run else _DONE) or "There is nothing to upgrade, and no host needs a reboot."
@@ -65,13 +64,3 @@ def _lines(hosts: patching.ByHost, verbs: tuple[str, str]) -> str:
         return [*upgrade, f"{verbs[1]}, since {found['reboot']}"] if found["reboot"] else upgrade
 
     return "\n".join(f"{name}: {'; '.join(parts(found))}" for name, found in hosts.items() if parts(found))
-
-
-def _at_a_terminal() -> bool:
-    return sys.stdin.isatty()
-
-
-def _ask(plan: str, yes: bool) -> None:
-    typer.echo(plan, err=True)
-    if _at_a_terminal() and not yes:
-        typer.confirm("Go on?", abort=True, err=True)

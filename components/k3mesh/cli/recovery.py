@@ -1,6 +1,7 @@
 """`k3mesh restore`."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +10,14 @@ import typer
 from k3mesh.cli.common import AsJson, Component, Stack, Yes
 from k3mesh.cli.deployed import deployed
 from k3mesh.lifecycle.k3s import restore as restoring
+from k3mesh.lifecycle.k3s.backups.snapshots import Snapshots
+from k3mesh.remote.fleet import Fleet
 
 
 def restore(
     snapshot: Annotated[
-        Path | None, typer.Option(exists=True, dir_okay=False, help="A downloaded snapshot of this cluster.")
+        str | None,
+        typer.Option(help="A snapshot of this cluster: a file, a name on a disk or in the bucket, or latest."),
     ] = None,
     server: Annotated[str | None, typer.Option(help="The survivor whose data to keep, or where to restore.")] = None,
     stack: Stack = None,
@@ -26,8 +30,12 @@ def restore(
     If no server is left: replace them in the stack file, run pulumi up, which stops at the servers, then restore.
     To undo an upgrade: set the old version, run pulumi up, which refuses it, then restore the before-upgrade snapshot.
     """
-    with deployed(stack, cluster) as job:
-        plan = restoring.prepare(job, server, snapshot)
+    with deployed(stack, cluster) as job, ExitStack() as borrowed:
+        file = None if snapshot is None else Path(snapshot)
+        if file and not file.is_file():
+            with Fleet(job.access) as fleet:
+                file = borrowed.enter_context(Snapshots.of(fleet, job).borrowed(str(snapshot)))
+        plan = restoring.prepare(job, server, file)
         for step in plan.describe():
             typer.echo(f"  - {step}", err=True)
         if not yes:

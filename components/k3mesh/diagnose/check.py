@@ -19,10 +19,11 @@ def check_hosts(mesh: MeshPlan, keyring: Keyring, memory: KnownHosts) -> dict[st
     access = memory.access(keyring, mesh).narrowed(names)
     with Fleet(access, Transport(access.keyring, read_only=True)) as fleet:
         roster = read_roster(fleet, best_effort=True)
-        facts, _, problems = preflight.examine(fleet, mesh, memory, roster, names)
+        facts, _, problems, down = preflight.examine(fleet, mesh, memory, roster, names)
     remarks = {
         "Skipped, as Hetzner pools are made by pulumi up": vms,
         "Skipped, as they are listed in offline": offline,
+        "Skipped, as they are down and their pool has allowOffline": down,
         "No WireGuard in the kernel, so the slower wireguard-go is used": [
             name for name, found in facts.items() if not found["kernel_wireguard"]
         ],
@@ -31,7 +32,7 @@ def check_hosts(mesh: MeshPlan, keyring: Keyring, memory: KnownHosts) -> dict[st
         "ok": not problems,
         "problems": [_as_json(mesh, problem) for problem in problems],
         "examined": list(facts),
-        "skipped": [*vms, *offline],
+        "skipped": [*vms, *offline, *down],
         "notes": [f"{remark}: {abridge(listed)}." for remark, listed in remarks.items() if listed],
     }
 

@@ -22,10 +22,10 @@ class Forecast:
     notes: list[str] = field(default_factory=list)
 
 
-def forecast(change: Change, *, finished: bool = True) -> Forecast:
+def forecast(change: Change, *, finished: bool = True, rotates: bool = False) -> Forecast:
     """After an `up` that was not `finished`, the recorded version may never have run."""
     found = Forecast(problems=list(refusals(change)), notes=list(cautions(change)))
-    if found.problems or (not change.bootstrapping and change.before == change.after):
+    if found.problems or (not change.bootstrapping and change.before == change.after and not rotates):
         return found
     servers = ImaginedServers(change)
     if text := membership.version_fault(servers.survey(), change.after.k3s.version):
@@ -40,6 +40,7 @@ def forecast(change: Change, *, finished: bool = True) -> Forecast:
             *_admins(change),
             *_agents(change),
             *_retirement(change, servers),
+            *(_rotation(change) if rotates else ()),
         ]
     except Failure as failure:
         found.problems.append(Problem("servers", str(failure)))
@@ -84,6 +85,11 @@ def _admins(change: Change) -> Iterator[Step]:
     was, now = (layout.k3s.oidc.admin_groups if layout.k3s.oidc else () for layout in (change.before, change.after))
     if was != now:
         yield Step("apply", tuple(change.after.k3s.named("server")), "oidc.adminGroups", ", ".join(now) or "none")
+
+
+def _rotation(change: Change) -> Iterator[Step]:
+    for role, pace in (("server", "in turn"), ("agent", _pace(change))):
+        yield Step("rotate", tuple(change.staying(role)), "k3s", f"new credentials; restarts twice, {pace}")
 
 
 def _pace(change: Change) -> str:

@@ -84,12 +84,19 @@ def _all_at_once(probes: Mapping[Any, Callable[[], Any]], seconds: float) -> dic
 
 
 def _host(
-    seconds: float, owner: str, link: str, mtu: int, peers: list[str], offline: list[str], rules: str, placeholder: str
+    seconds: float,
+    owners: list[str],
+    link: str,
+    mtu: int,
+    peers: list[str],
+    offline: list[str],
+    rules: str,
+    placeholder: str,
 ) -> Probes:
     return {
         ("offline_peers",): lambda: list(probe.echo(offline, _SMALL, seconds / 2)),
         ("paths",): partial(_paths, peers, mtu, seconds),
-        ("roster",): partial(mesh.read_roster, owner),
+        ("roster",): partial(mesh.read_roster, owners),
         ("units",): installed.units,
         ("full_disks",): disks.full,
         ("reboot",): updates.reboot_reason,

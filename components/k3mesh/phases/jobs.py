@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from k3mesh.plan.addons import AddonPlan
+from k3mesh.plan.backups import RestoreSource
 from k3mesh.plan.balancers import BalancerPlan
 from k3mesh.plan.charts.chart import Chart
 from k3mesh.plan.credentials import HetznerApi, Tokens
@@ -27,14 +28,22 @@ class Job(Stored):
                 yield from filter(
                     None, (part.server_password, part.agent_password, part.s3_access_key, part.s3_secret_key)
                 )
-                yield from part.registry_passwords.values()
+                yield from (*part.registry_passwords.values(), *part.former_passwords)
             elif isinstance(part, HetznerApi):
                 yield part.token
+
+
+class SecretsJob(Job):
+    rotate: int = 0
+    server_token: str | None = None
+    agent_token: str | None = None
+    """The supplied ones, and only with `rotate`."""
 
 
 class PreflightJob(Job):
     keyring: Keyring
     mesh: MeshPlan
+    revision: str = ""
 
 
 class AccessJob(Job):
@@ -81,6 +90,10 @@ class K3sJob(AccessJob):
         return [name for name in online if self.k3s.nodes[name].join_urls == (self.k3s.endpoint.url,)]
 
 
+class BootstrapJob(K3sJob):
+    restore: RestoreSource | None = None
+
+
 class IngressTakeoverJob(AccessJob):
     servers: tuple[str, ...]
     traefik_ports: tuple[int, ...]
@@ -108,10 +121,16 @@ class ClusterJob(MeshJob, BalanceJob, K3sJob):
 
     def without(self, dead: Collection[str]) -> "ClusterJob":
         """As if the stack file listed these hosts as offline."""
-        offline = {name: self.mesh.members[name].model_copy(update={"offline": True}) for name in dead}
         logins = {name: login for name, login in self.access.logins.items() if name not in dead}
-        mesh = self.mesh.model_copy(update={"members": self.mesh.members | offline})
-        return self.model_copy(update={"mesh": mesh, "access": self.access.model_copy(update={"logins": logins})})
+        access = self.access.model_copy(update={"logins": logins})
+        return self.model_copy(update={"mesh": self.mesh.without(dead), "access": access})
+
+    def for_servers(self) -> "ClusterJob":
+        """With no secret that a server does not hold anyway."""
+        keyring = Keyring(owner=self.access.keyring.owner, seed="", vm_key="")
+        tokens = self.tokens.model_copy(update={"former_passwords": (), "client_ca_seed": None})
+        access = self.access.model_copy(update={"keyring": keyring})
+        return self.model_copy(update={"access": access, "tokens": tokens, "hetzner": None, "setup_secrets": {}})
 
 
 class ResizeJob(ClusterJob):

@@ -6,7 +6,7 @@ from datetime import datetime
 from pydantic import Field
 
 from k3mesh.plan.mesh import Login, MeshPlan
-from k3mesh.plan.record import Stored
+from k3mesh.plan.record import Record, Stored
 from k3mesh.remote import keys
 from k3mesh.remote.access import Access, Keyring
 from k3mesh.remote.report import Failure
@@ -20,11 +20,20 @@ class Outcome(Stored):
     finished: float = Field(default_factory=time.time)
 
 
-class Generated(Outcome):
+class Secrets(Record):
     server_password: str
     agent_password: str
     seed: str
     vm_key: str
+
+
+class Generated(Outcome, Secrets):
+    rotate: int = 0
+    """As it was last seen."""
+    rotations: tuple[Secrets, ...] = ()
+    """Newest first. None is ever dropped, since it opens the snapshots of its time."""
+    first_passwords: tuple[tuple[str, str], ...] = ()
+    """The server's and the agent's from before any rotation, whether they were supplied or not."""
 
 
 # Linux takes 128 KiB in one environment variable.
@@ -37,6 +46,10 @@ class KnownHosts(Outcome):
     resolved: dict[str, tuple[str, ...]] = {}
     supplied_keys: tuple[str, ...] = ()
     contacts: dict[str, Login] = {}
+    ssh_ports: dict[str, int] = {}
+    """Of hosts behind NAT whose sshd has another port than their address."""
+    down: tuple[str, ...] = ()
+    """Those that count as offline, by `allowOffline`."""
 
     def pinned(self, name: str, login: Login) -> Login:
         identity, key = self.pins.get(name, (None, None))
@@ -55,17 +68,23 @@ class KnownHosts(Outcome):
 
     def access(self, keyring: Keyring, mesh: MeshPlan) -> Access:
         former = tuple(key for key in self.supplied_keys if key != keyring.supplied_key)
-        logins = {name: self.pinned(name, mesh.members[name].login) for name in mesh.online}
+        logins = {name: self.pinned(name, mesh.members[name].login) for name in mesh.online if name not in self.down}
         return Access(
             keyring=keyring.model_copy(update={"former_keys": former}),
             logins={name: login for name, login in logins.items() if login.host_key},
             contacts=self.contacts,
             resolved=self.resolved,
+            in_mesh={
+                name: (member.mesh_address, self.ssh_ports.get(name, member.login.port or 22))
+                for name, member in mesh.members.items()
+                if member.nat
+            },
         )
 
 
 class Bootstrapped(Outcome):
     ca_hash: str
+    restored: bool = False
 
 
 class Admin(Outcome):

@@ -33,6 +33,7 @@ class Phase(NamedTuple):
 
 PROCEDURE = (
     Phase("secrets", "Generate tokens and SSH keys", "hosts.secrets", None),
+    Phase("rotate", "Generate the next tokens and SSH key", "hosts.next_secrets", None),
     Phase("preflight", "Check hosts and pin their host keys", "hosts.preflight", None),
     Phase("handover", "Check that managing ingress breaks nothing", "addons.ingress_takeover"),
     Phase("connect", "Set up the WireGuard mesh and host firewalls", "mesh.connect", locked_fleet),
@@ -44,7 +45,9 @@ PROCEDURE = (
     Phase("labels", "Label and taint nodes", "k3s.labels", locked_fleet),
     Phase("retire", "Drain and remove nodes that left the stack", "k3s.retire", locked_fleet),
     Phase("resize", "Give Hetzner's VMs their type, one at a time", "hetzner.resize", locked_fleet),
+    Phase("revoke", "Stop trusting certificates from before a rotation", "k3s.rotation.revoke", locked_fleet),
     Phase("verify", "Check the mesh, pod network, API and kubelets", "k3s.verify"),
+    Phase("upload", "Check that snapshots reach the bucket", "k3s.backups.upload"),
     Phase("packaged", "Apply Traefik and CoreDNS settings over SSH", "addons.manifests"),
     Phase("resolve", "Check cluster DNS from every node", "addons.dns_health"),
     Phase("answer", "Check ingress on ports 80 and 443", "addons.ingress_health"),

@@ -46,7 +46,7 @@ def plan_addons(spec: ClusterSpec, nodes: Sequence[Node], flags: Flags, ingress:
         over_ssh=out_of_reach if spec.apply_over_ssh is None else spec.apply_over_ssh,
         charts=own_charts or (ingress is not None and ingress.controller == "traefik"),
         dns_replicas=replicas,
-        dns_may_lag=CNIS[spec.cni].users_own or bool(spec.offline),
+        dns_may_lag=CNIS[spec.cni].users_own or bool(spec.offline) or any(node.pool.allow_offline for node in nodes),
         dns_needs_ipv4=wanted and homes < len(allowed),
         reconcile=spec.reconcile,
     )

@@ -58,7 +58,7 @@ from k3mesh.spec.reading import read_spec, too_many_nodes
 # Without one of these, a pool still has all its nodes.
 _DETAIL = re.compile(
     r"pools\.[^.]+\.(hosts\.[^.]+\.)?(labels|taints|k3s|user|port|jump|hostkey|site|siteaddress|nat|generation"
-    r"|type|location|image|meshblock|meshaddress|airgapimages|setup)\b"
+    r"|type|location|image|meshblock|meshaddress|airgapimages|allowoffline|setup)\b"
 )
 
 
@@ -282,6 +282,10 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         volumes=plan_volumes(spec, nodes, cluster_flags),
         setting_cautions=setting_cautions,
     )
+
+
+def with_offline(spec: ClusterSpec, down: Iterable[str]) -> ClusterSpec:
+    return spec.model_copy(update={"offline": tuple(dict.fromkeys((*spec.offline, *down)))})
 
 
 def path_problems(mesh: MeshPlan) -> list[Problem]:

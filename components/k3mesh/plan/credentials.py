@@ -1,5 +1,7 @@
 """The secrets that hosts' files hold. Jobs hold them too, so their fields are a stored format."""
 
+import hashlib
+
 from k3mesh.plan.flags import Flags
 from k3mesh.plan.record import Record
 
@@ -14,6 +16,14 @@ class Tokens(Record):
     s3_access_key: str | None = None
     s3_secret_key: str | None = None
     registry_passwords: dict[str, str] = {}
+    former_passwords: tuple[str, ...] = ()
+    """Earlier server tokens, newest first. They open older snapshots, and etcd until a rotation has reached it."""
+    client_ca_seed: str | None = None
+    """After a rotation, the key of the CA that signs clients' certificates follows from this."""
+
+    @property
+    def server_passwords(self) -> list[str]:
+        return [self.server_password, *self.former_passwords]
 
     def token(self, role: str) -> str:
         user, password = ("server", self.server_password) if role == "server" else ("node", self.agent_password)
@@ -21,6 +31,11 @@ class Tokens(Record):
 
     def joining(self, role: str, url: str) -> Flags:
         return {"server": url, "token": self.token(role)}
+
+
+def token_hash(password: str) -> str:
+    """How k3s names a server token, in etcd and in the bucket."""
+    return hashlib.sha256(password.encode()).hexdigest()[:12]
 
 
 class HetznerApi(Record):

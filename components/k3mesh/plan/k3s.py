@@ -58,6 +58,11 @@ class K3sPlan(Record):
     def named(self, role: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role == role]
 
+    def bucket_flags(self, server: str | None = None) -> Flags:
+        """Empty if nothing is uploaded."""
+        flags = self.nodes[server].flags if server else self._server_flags
+        return {key: value for key, value in flags.items() if key.startswith("etcd-s3") and flags.get("etcd-s3")}
+
     def ships(self, part: str) -> bool:
         return part not in listed(self._server_flags, "disable")
 
@@ -146,7 +151,7 @@ def _server_flags(spec: ClusterSpec, mesh_address: str, endpoint: Endpoint) -> F
         "etcd-snapshot-retention": spec.backups.retention,
         **CNIS[spec.cni].server_flags,
     }
-    if s3 := spec.backups.s3:
+    if s3 := spec.upload_target:
         flags["etcd-s3"] = True
         flags |= {f"etcd-s3-{key}": value for key, value in s3.model_dump(exclude_none=True).items()}
         if s3.endpoint:
@@ -162,7 +167,7 @@ def _bucket_retention(spec: ClusterSpec, server: str) -> Flags:
 
     Unlike a multiplied retention, that restarts nobody when a server is added.
     """
-    if not spec.backups.s3:
+    if not spec.upload_target:
         return {}
     flags: Flags = {"etcd-snapshot-name": f"{spec.name[:24]}-{digest(spec.name, server)[:8]}"}
     version = Version.parse(spec.version)

@@ -37,6 +37,8 @@ class Member(Record):
     site_address: str | None = None
     nat: bool = False
     offline: bool = False
+    allow_offline: bool = False
+    """If it is down, it counts as offline."""
     serves: dict[str, int] = {}
     """Its TCP ports that answer only on the mesh, by the name of the balancers' frontend or check that uses each."""
     claims: tuple[int, ...] = ()
@@ -73,6 +75,7 @@ def member_of(node: Node, mesh_address: str, offline: Collection[str]) -> Member
         site_address=node.detail("site_address"),
         nat=bool(node.detail("nat")),
         offline=node.name in offline,
+        allow_offline=node.pool.allow_offline,
     )
 
 
@@ -183,6 +186,11 @@ class MeshPlan(Record):
 
     def keeps_roster(self, member: Member) -> bool:
         return self.profiles[member.role].relay_rank is not None
+
+    def without(self, dead: Collection[str]) -> "MeshPlan":
+        """As if the stack file listed these hosts as offline."""
+        offline = {name: self.members[name].model_copy(update={"offline": True}) for name in dead}
+        return self.model_copy(update={"members": self.members | offline})
 
     def with_addresses(self, resolved: Mapping[str, tuple[str, ...]]) -> "MeshPlan":
         """With host names replaced by what they resolved to."""

@@ -15,6 +15,13 @@ class Keyring(Record):
     supplied_key: str | None = None
     former_keys: tuple[str, ...] = ()
     """Keys supplied earlier. They open the hosts that a rotation has not reached yet."""
+    former_owners: tuple[str, ...] = ()
+    former_vm_keys: tuple[str, ...] = ()
+
+    @property
+    def owners(self) -> list[str]:
+        """With those of hosts that a rotation has not reached yet."""
+        return [self.owner, *self.former_owners]
 
     @property
     def custodian(self) -> str:
@@ -23,8 +30,8 @@ class Keyring(Record):
 
     def keys_for(self, login: Login) -> list[str]:
         """The one that should open the host comes first."""
-        keys = (self.supplied_key, *self.former_keys, self.vm_key if login.provisioned else None)
-        return [key for key in keys if key]
+        generated = (self.vm_key, *self.former_vm_keys) if login.provisioned else ()
+        return [key for key in (self.supplied_key, *self.former_keys, *generated) if key]
 
 
 class Access(Record):
@@ -35,7 +42,10 @@ class Access(Record):
     """Hosts to ask for the roster, which may since have left the plan."""
     resolved: dict[str, tuple[str, ...]] = {}
     """The addresses of hosts that are given by name."""
+    in_mesh: dict[str, tuple[str, int]] = {}
+    """Where sshd answers inside the mesh, for hosts behind NAT."""
 
     def narrowed(self, names: Iterable[str]) -> "Access":
         logins = {name: self.logins[name] for name in names if name in self.logins}
-        return Access(keyring=self.keyring, logins=logins, contacts=self.contacts)
+        in_mesh = {name: at for name, at in self.in_mesh.items() if name in logins or name in self.contacts}
+        return Access(keyring=self.keyring, logins=logins, contacts=self.contacts, in_mesh=in_mesh)

@@ -13,10 +13,10 @@ from k3mesh.node.host import facts
 from k3mesh.plan.mesh import Login
 from k3mesh.remote.access import Access
 from k3mesh.remote.report import Failure, HostFailure
-from k3mesh.remote.session import Fault, Session, SessionError
+from k3mesh.remote.session import AFTER_CONNECTING, Fault, Session, SessionError
 from k3mesh.remote.ssh import Ssh
 from k3mesh.remote.trace import traced
-from k3mesh.remote.transport import Transport
+from k3mesh.remote.transport import Relay, Transport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,6 +24,7 @@ _CALL_SECONDS = 180
 _AT_ONCE = 24
 # A session takes three files, and macOS allows a process 256.
 _KEPT_OPEN = min(128, os.sysconf("SC_OPEN_MAX") // 8)
+_RELAYS_TRIED = 2
 LONG_SECONDS = 2400
 
 
@@ -59,6 +60,9 @@ class Fleet:
     def __init__(self, access: Access, transport: Transport | None = None) -> None:
         self.access = access
         self.logins = dict(access.logins)
+        self.in_mesh = dict(access.in_mesh)
+        self.relays: dict[str, Relay | None] = {}
+        """The way by which each host was last reached. None is its own address."""
         self._transport = transport or Transport(access.keyring)
         self._sessions: dict[str, Session] = {}
         # Remembered, so that a dead host costs one timeout and not one a call.
@@ -98,7 +102,7 @@ class Fleet:
     def key_opens(self, name: str, key: str | None) -> bool:
         """In a new connection. None is any of the usual keys."""
         try:
-            self._transport.open(name, self.logins[name], only_key=key).close()
+            self._open(name, only_key=key).close()
         except SessionError:
             return False
         return True
@@ -106,8 +110,40 @@ class Fleet:
     def log_in(self, name: str) -> Session:
         with self._locks[name], self._watching(name):
             if name not in self._sessions:
-                self._sessions[name] = self._transport.open(name, self.logins[name])
+                self._sessions[name] = self._open(name)
             return self._sessions[name]
+
+    def ways_to(self, name: str) -> list[Relay | None]:
+        """A host behind NAT may be reached through the mesh, but only once its host key is pinned."""
+        if name not in self.in_mesh or not self.logins[name].host_key:
+            return [None]
+        hubs = sorted((hub for hub in self.access.contacts if hub != name), key=self.in_mesh.__contains__)
+        target = "{}:{}".format(*self.in_mesh[name])
+        relays = [Relay(hub, self.logins.get(hub, self.access.contacts[hub]), target) for hub in hubs[:_RELAYS_TRIED]]
+        return list(dict.fromkeys([self.relays.get(name), None, *relays]))
+
+    def attempts(self, name: str, relay: Relay | None) -> list[list[str]]:
+        return self._transport.attempts(name, self.logins[name], None, relay)
+
+    def _open(self, name: str, only_key: str | None = None) -> Session:
+        errors: dict[Relay | None, SessionError] = {}
+        for relay in self.ways_to(name):
+            try:
+                session = self._transport.open(name, self.logins[name], only_key, relay)
+            except SessionError as error:
+                errors[relay] = error
+                if error.fault in AFTER_CONNECTING and relay == self.relays.get(name):
+                    raise
+            else:
+                self.relays[name] = relay
+                return session
+        raise errors[None]
+
+    def relayed(self, names: Iterable[str]) -> list[str]:
+        """Those that are reached only through the mesh."""
+        behind_nat = [name for name in names if name in self.in_mesh]
+        self.attempt(behind_nat, self.log_in)
+        return [name for name in behind_nat if self.relays.get(name)]
 
     def call(self, name: str, verb: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a function of the node program on that host."""

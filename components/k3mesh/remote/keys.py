@@ -39,8 +39,15 @@ def public_key(private_key: str) -> str:
 
 def one_use_host_key(seed: str, node: str) -> str:
     """Derived, so that it needs no storage, and for each node, so that no VM can pose as another."""
-    secret = int.from_bytes(hmac.digest(seed.encode(), node.encode(), "sha256")[:31]) + 1
-    key = ec.derive_private_key(secret, ec.SECP256R1())
+    return as_pem(derived_key(seed, node))
+
+
+def derived_key(seed: str, purpose: str) -> ec.EllipticCurvePrivateKey:
+    secret = int.from_bytes(hmac.digest(seed.encode(), purpose.encode(), "sha256")[:31]) + 1
+    return ec.derive_private_key(secret, ec.SECP256R1())
+
+
+def as_pem(key: ec.EllipticCurvePrivateKey) -> str:
     return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption()).decode()
 
 

@@ -51,6 +51,8 @@ class Fault(Enum):
     NO_PYTHON = "python3"
 
 
+AFTER_CONNECTING = (Fault.LOGIN, Fault.NO_SUDO, Fault.NO_PYTHON)
+SILENCE = (Fault.UNREACHABLE, Fault.DROPPED, Fault.HUNG)
 _FAULT_BY_STATUS = {_NO_PYTHON: Fault.NO_PYTHON, _OLD_PYTHON: Fault.NO_PYTHON, _NO_SUDO: Fault.NO_SUDO}
 # ssh exits with 255 whatever went wrong; only its words tell the causes apart.
 _FAULT_BY_WORDS = {

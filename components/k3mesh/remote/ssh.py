@@ -1,5 +1,6 @@
 """The operator's own `ssh`, with their config and agent, but with host keys that k3mesh has pinned."""
 
+import shlex
 import shutil
 import socket
 import subprocess
@@ -56,19 +57,21 @@ class Ssh:
             files = f'"{self._folder}/jump_hosts" {self._settings().get("userknownhostsfile", "")}'
             self._config.write_text(f"UserKnownHostsFile {files}\nUpdateHostKeys no\n{self._config.read_text()}")
 
-    def _destination(self) -> list[str]:
+    def _destination(self, jump: bool = True) -> list[str]:
         login = self._login
-        flags = {"-F": self._config, "-l": login.user, "-p": login.port, "-J": login.jump}
+        flags = {"-F": self._config, "-l": login.user, "-p": login.port, "-J": login.jump if jump else None}
         return [*(word for flag, value in flags.items() if value for word in (flag, str(value))), "--", login.address]
 
-    def attempts(self, *, only_our_keys: bool = False) -> list[list[str]]:
+    def attempts(self, *, only_our_keys: bool = False, proxy: Sequence[str] = ()) -> list[list[str]]:
         """The stack's keys go first, since a full agent would use up the server's tries.
 
         The operator's follow in the same connection: from 9.8 on, sshd shuts a client out after three that fail.
-        The last try is with their config alone, which may name another agent.
+        The last try is with their config alone, which may name another agent. A `proxy` stands in for the address.
         """
         checking = "yes" if self._login.host_key else "accept-new"
-        options = (*_FOR_TARGET, f'UserKnownHostsFile="{self._known_hosts}"', f"StrictHostKeyChecking={checking}")
+        options = [*_FOR_TARGET, f'UserKnownHostsFile="{self._known_hosts}"', f"StrictHostKeyChecking={checking}"]
+        if proxy:
+            options.append(f"ProxyCommand={shlex.join(proxy).replace('%', '%%')}")
         plain = ["ssh", *(f"-o{option}" for option in (*_by_fingerprint(self._login.host_key), *options))]
         ours = [*plain, *(f"-i{file}" for file in self._key_files)]
         if not self._key_files:
@@ -78,7 +81,7 @@ class Ssh:
         else:
             defaults = (f"-oIdentityFile={file}" for file in _DEFAULT_KEYS)
             commands = [[*ours, *defaults, f'-oIdentityAgent="{self._agent.joint_socket}"'], plain]
-        return [[*command, *self._destination()] for command in commands]
+        return [[*command, *self._destination(jump=not proxy)] for command in commands]
 
     def seen_host_key(self) -> str:
         return " ".join(self._known_hosts.read_text().split()[1:3])

@@ -3,6 +3,7 @@
 import threading
 import time
 from contextlib import nullcontext
+from typing import NamedTuple
 
 from k3mesh.plan.mesh import Login
 from k3mesh.plan.record import digest
@@ -16,6 +17,14 @@ _THROUGH_JUMP_AT_ONCE = 6
 _LOGIN_SECONDS = 60
 # A host keeps a timeout itself. This much later it is taken to hang.
 PATIENCE = 1.75
+
+
+class Relay(NamedTuple):
+    """A host of the mesh, as the way to another's sshd."""
+
+    name: str
+    login: Login
+    target: str
 
 
 class Transport:
@@ -41,12 +50,18 @@ class Transport:
                 self._ssh[name, login] = Ssh(self._agent, f"{name}_{digest(login)}", login, keys, self._read_only)
             return self._ssh[name, login]
 
-    def open(self, name: str, login: Login, only_key: str | None = None) -> Session:
+    def attempts(self, name: str, login: Login, only_key: str | None, relay: Relay | None) -> list[list[str]]:
+        proxies = (
+            [[ssh[0], f"-W{relay.target}", *ssh[1:]] for ssh in self.ssh(*relay[:2]).attempts()] if relay else [[]]
+        )
         ssh = self.ssh(name, login, only_key)
-        attempts, pauses = ssh.attempts(only_our_keys=bool(only_key)), [0] if self._timeout else [1, 1]
+        return [one for proxy in proxies for one in ssh.attempts(only_our_keys=bool(only_key), proxy=proxy)]
+
+    def open(self, name: str, login: Login, only_key: str | None = None, relay: Relay | None = None) -> Session:
+        attempts, pauses = self.attempts(name, login, only_key, relay), [0] if self._timeout else [1, 1]
         while True:
             try:
-                with self._jumps if login.jump else nullcontext():
+                with self._jumps if login.jump or relay else nullcontext():
                     return self._session(attempts[0])
             except SessionError as error:
                 if error.fault is Fault.LOGIN and attempts[1:]:

@@ -43,7 +43,7 @@ class Installation:
         secret_values: Input[Mapping[str, Any]],
         *,
         hidden: Sequence[Input[str]] = (),
-        offline: int = 0,
+        offline: Input[int] = 0,
         after: Sequence[Resource] = (),
     ) -> list[Resource]:
         """Returns what to depend on. `hidden` is kept out of errors."""

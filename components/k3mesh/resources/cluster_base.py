@@ -1,6 +1,6 @@
 """What a cluster's components share, and the arguments of each."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,13 @@ from k3mesh.lifecycle.k3s.observed import WARN_WITHIN
 from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob, Job, K3sJob, ResizeJob
 from k3mesh.phases.outcomes import Generated, Outcome, Retired, Verified
 from k3mesh.plan import Plan, build_plan, plan_settings
+from k3mesh.plan.backups import RestoreSource
+from k3mesh.plan.build import with_offline
 from k3mesh.plan.charts.certificates import Served
 from k3mesh.plan.credentials import HetznerApi
 from k3mesh.plan.hetzner.machines import HetznerPlan
 from k3mesh.plan.ingress import IngressPlan
+from k3mesh.plan.record import digest
 from k3mesh.remote.access import Access
 from k3mesh.resources import phase
 from k3mesh.resources.addons import Addons
@@ -73,15 +76,28 @@ class ClusterBase(pulumi.ComponentResource):
             refuse(Refusal(problems))
         self.outline = outline
         super().__init__("k3mesh:index:Cluster", name, None, opts)
-        for warning in (*outline.warnings, *self._credentials.unused(outline)):
-            pulumi.log.warn(warning, self)
+        self._warn((*outline.warnings, *self._credentials.unused(outline)))
         self._supplied, self._spec = self._credentials.checked(outline), resolve(outline.spec)
-        self._begun = phase.once(self, name, "secrets", self._supplied.apply(lambda _: Job()), Generated)
+        self._begun = self._secrets(outline.spec.rotate)
         self._keyring = applied(Supplied.keyring, self._supplied, self._begun.outcome)
         self._tokens = applied(Supplied.tokens, self._supplied, self._begun.outcome)
         self._guards = Guards(self, name, self._keyring)
         self._failover = self._hetzner_api if outline.hetzner and outline.hetzner.floating_ip_types else None
         self._make_components(name)
+
+    def _secrets(self, rotate: int) -> phase.Phase[Generated]:
+        """Without `rotate` nothing reaches the resource, so taking that key out brings back no old secret."""
+        job = self._supplied.apply(lambda given: given.secrets_job(rotate))
+        if rotate:
+            made = phase.revisable(self, self._prefix, "secrets", job, Generated, "rotate")
+        else:
+            made = phase.once(self, self._prefix, "secrets", job, Generated)
+        applied(Supplied.replaced, self._supplied, made.outcome).apply(self._warn)
+        return made
+
+    def _warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            pulumi.log.warn(warning, self)
 
     def _make_components(self, name: str) -> None:
         """Left to the program."""
@@ -105,16 +121,31 @@ class ClusterBase(pulumi.ComponentResource):
     def mesh_args(self, machines: "HetznerMachines | None" = None) -> MeshArgs:
         if self.outline.hetzner and not machines:
             refuse(f"{self._prefix} has pools at Hetzner. Pass its HetznerMachines to mesh_args.")
-        self._plan = plan = applied(build_plan, self._spec, machines.provisioned if machines else None)
+        self._provisioned = machines.provisioned if machines else None
+        self._plan = plan = applied(build_plan, self._spec, self._provisioned)
         self.join_address, self.sans, self.floating_ip = plan.endpoint.url, plan.endpoint.sans, plan.endpoint.address
         self.nodes = plan.apply(_node_table)
-        return MeshArgs(plan.mesh, self._keyring, gate=self._check_takeover, setup_secrets=self._supplied.setup_secrets)
+        return MeshArgs(
+            plan.mesh,
+            self._keyring,
+            gate=self._check_takeover,
+            setup_secrets=self._supplied.setup_secrets,
+            revision=applied(digest, plan.k3s, plan.balancers, self._tokens) if self._allows_offline else None,
+        )
+
+    @property
+    def _allows_offline(self) -> bool:
+        return any(node.pool.allow_offline for node in self.outline.nodes)
 
     def balancer_args(self, mesh: Mesh) -> BalancerPairArgs:
+        if self._allows_offline:
+            self._plan = applied(build_plan, applied(with_offline, self._spec, mesh.down), self._provisioned)
         return BalancerPairArgs(mesh, self._plan.balancers, self._failover)
 
     def server_args(self, mesh: Mesh, balancers: BalancerPair) -> K3sServersArgs:
-        return K3sServersArgs(mesh, balancers, self._plan.k3s, self._tokens)
+        snapshot, secrets = self.outline.spec.restore_from, self._supplied.restore_secrets
+        restore = applied(RestoreSource, snapshot=snapshot, secrets=secrets) if snapshot else None
+        return K3sServersArgs(mesh, balancers, self._plan.k3s, self._tokens, restore)
 
     def agent_args(self, mesh: Mesh, servers: K3sServers) -> K3sAgentsArgs:
         return K3sAgentsArgs(mesh, servers, self._plan.k3s)
@@ -142,7 +173,8 @@ class ClusterBase(pulumi.ComponentResource):
         retired = phase.repeating(self, name, "retire", job, Retired, follows=earlier)
         self._guards.release(retired.outcome, plan.mesh)
         earlier += [retired, self._resize(outline.hetzner, retired)] if outline.hetzner else [retired]
-        verified = phase.repeating(self, name, "verify", job, Verified, follows=earlier)
+        revoked = self._revoke(after=[earlier[-1].command, servers.credentials])
+        verified = phase.repeating(self, name, "verify", job, Verified, follows=earlier, after=[revoked.command])
         working = verified.stop_if_skipped(self._begun)
         applied(self._warn_of, verified.outcome.first_expiry, servers.admin.expires)
         kubeconfig: Output[str] = Output.secret(servers.admin.apply(lambda admin: admin.kubeconfig))
@@ -151,11 +183,20 @@ class ClusterBase(pulumi.ComponentResource):
         self.server_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("server")))
         self.agent_token = Output.secret(servers.tokens.apply(lambda tokens: tokens.token("agent")))
         self._addons = Addons(name, self, outline.addons, kubeconfig, job.apply(_through_servers), verified, working)
+        if outline.spec.upload_target:
+            phase.repeating(self, name, "upload", self._addons.job, Outcome, after=[verified.command])
         if outline.k3s.dns:
             self._addons.serve_dns()
         if outline.volumes:
             child = ResourceOptions(parent=self)
-            HetznerVolumes(f"{name}-volumes", self._addons, outline.volumes, self._hetzner_api, child)
+            offline = plan.apply(lambda plan: plan.volumes.offline if plan.volumes else 0)
+            HetznerVolumes(f"{name}-volumes", self._addons, outline.volumes, self._hetzner_api, offline, child)
+
+    def _revoke(self, after: list[pulumi.Resource]) -> phase.Phase[Outcome]:
+        """Until there has been a rotation, it has no job and does not run."""
+        rotated = self._begun.outcome.apply(lambda made: bool(made.rotations))
+        job: Output[Any] = rotated.apply(lambda rotated: self._job if rotated else Job())
+        return phase.in_place(self, self._prefix, "revoke", job, Outcome, runs=rotated, after=after)
 
     def _resize(self, hetzner: HetznerPlan, retired: phase.Phase[Retired]) -> phase.Phase[Outcome]:
         types = {node: vm.type for node, vm in hetzner.vms.items()}

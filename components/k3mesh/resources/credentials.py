@@ -6,12 +6,15 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from pulumi import Input, Output
+from pydantic import ValidationError
 
+from k3mesh.phases.jobs import SecretsJob
 from k3mesh.phases.outcomes import Generated
 from k3mesh.plan import Plan
+from k3mesh.plan.backups import RestoreSecrets
 from k3mesh.plan.charts.certificates import CA, CERTIFICATE, KEY, Served, read_certificate
 from k3mesh.plan.credentials import HETZNER_API, HetznerApi, Tokens
-from k3mesh.plan.record import digest
+from k3mesh.plan.record import NewerFormat, digest
 from k3mesh.remote.access import Keyring
 from k3mesh.remote.keys import public_key
 from k3mesh.resources.engine import refuse
@@ -19,6 +22,9 @@ from k3mesh.spec import Problem, Refusal
 from k3mesh.spec.stack_file import from_config_value
 
 _SET = "Set it with: pulumi config set --secret"
+# sshd lets a client try six keys.
+_FORMER_KEYS = 3
+_TOKEN_PREFIX = r"^K10[0-9a-f]{64}::(server|node):"
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class Credentials:
     rancher_ca: Input[str] | None = None
     setup_secrets: Input[Mapping[str, Input[str]]] | Input[str] | None = None
     """The texts of secret files, by the names that `setup.files` gives them. A mapping, or JSON."""
+    restore_secrets: Input[str] | None = None
+    """For `restore_from`: what `k3mesh snapshot export-secrets` wrote, or any k3s cluster's server token."""
 
     def missing(self, plan: Plan) -> list[Problem]:
         problems = []
@@ -53,6 +61,9 @@ class Credentials:
         for key, value in ((CERTIFICATE, self.rancher_certificate), (KEY, self.rancher_key)):
             if _supplies_certificate(plan) and value is None:
                 problems.append(Problem(key, f"is missing, and rancher.tls: supplied needs it. {_SET} {key} < FILE"))
+        if plan.spec.restore_from and self.restore_secrets is None:
+            text = f"is missing, and restoreFrom needs it. {_SET} restoreSecrets < FILE"
+            problems.append(Problem("restoreSecrets", text))
         return problems
 
     def unused(self, plan: Plan) -> list[str]:
@@ -77,22 +88,48 @@ class Supplied:
     registry_passwords: dict[str, str]
     certificate: Served | None
     setup_secrets: dict[str, str]
+    restore_secrets: RestoreSecrets | None = None
+
+    def secrets_job(self, rotate: int) -> SecretsJob:
+        tokens = {name: self.values.get(name) for name in ("server_token", "agent_token") if rotate}
+        return SecretsJob.model_validate({"rotate": rotate, **tokens})
+
+    def _passwords(self, generated: Generated) -> list[tuple[str, str]]:
+        """The server's and the agent's: the present ones, then all earlier ones."""
+        first = (
+            self.values.get("server_token", generated.server_password),
+            self.values.get("agent_token", generated.agent_password),
+        )
+        rotated = ((one.server_password, one.agent_password) for one in generated.rotations)
+        return list(dict.fromkeys((*rotated, *generated.first_passwords, first)))
+
+    def replaced(self, generated: Generated) -> list[str]:
+        keys = {"server_token": "serverToken", "agent_token": "agentToken"}
+        given = [key for name, key in keys.items() if name in self.values and generated.rotations]
+        return [f"{key} has no effect, since rotate has replaced that token. Remove it." for key in given]
 
     def tokens(self, generated: Generated) -> Tokens:
+        (server_password, agent_password), *former = self._passwords(generated)
+        inherited = self.restore_secrets.server_passwords if self.restore_secrets else ()
         return Tokens(
-            server_password=self.values.get("server_token", generated.server_password),
-            agent_password=self.values.get("agent_token", generated.agent_password),
+            server_password=server_password,
+            agent_password=agent_password,
+            former_passwords=tuple(dict.fromkeys((*(password for password, _ in former), *inherited))),
+            client_ca_seed=generated.rotations[0].seed if generated.rotations else None,
             s3_access_key=self.values.get("s3_access_key"),
             s3_secret_key=self.values.get("s3_secret_key"),
             registry_passwords=self.registry_passwords,
         )
 
     def keyring(self, generated: Generated) -> Keyring:
-        tokens = self.tokens(generated)
+        owner, *former_owners = (digest("owner", *pair) for pair in self._passwords(generated))
+        vm_key, *former_vm_keys = (one.vm_key for one in (*generated.rotations, generated))
         return Keyring(
-            owner=digest("owner", tokens.server_password, tokens.agent_password),
+            owner=owner,
+            former_owners=tuple(former_owners),
             seed=generated.seed,
-            vm_key=generated.vm_key,
+            vm_key=vm_key,
+            former_vm_keys=tuple(former_vm_keys[:_FORMER_KEYS]),
             supplied_key=self.values.get("ssh_private_key"),
         )
 
@@ -153,14 +190,35 @@ def _setup_secrets(given: object, plan: Plan, problems: list[Problem]) -> dict[s
     return {name: f"{text}\n" if "\n" in text and not text.endswith("\n") else text for name, text in texts.items()}
 
 
+def _restore_secrets(given: object, plan: Plan, problems: list[Problem]) -> RestoreSecrets | None:
+    if given is None:
+        return None
+    text = str(given).strip()
+    try:
+        if re.fullmatch(r"[^{\s]\S*", text):
+            return RestoreSecrets(server_passwords=(re.sub(_TOKEN_PREFIX, "", text),))
+        secrets = RestoreSecrets.model_validate_json(text)
+    except (ValidationError, NewerFormat) as error:
+        fault = "is neither a server token nor a file of k3mesh snapshot export-secrets."
+        fault = f"{fault} {_SET} restoreSecrets < FILE" if isinstance(error, ValidationError) else str(error)
+        problems.append(Problem("restoreSecrets", fault))
+        return None
+    if plan.spec.restore_from and secrets.fixed is not None:
+        for path in sorted(secrets.fixed.keys() | plan.k3s.fixed.keys()):
+            if (theirs := secrets.fixed.get(path)) != plan.k3s.fixed.get(path):
+                problems.append(Problem(path, f"must be as in the snapshot's cluster: {theirs or 'not set'}."))
+    return secrets
+
+
 def _check(given: dict[str, Any], plan: Plan) -> Supplied:
     problems: list[Problem] = []
     passwords = _registry_passwords(given.pop("registry_passwords"), plan, problems)
     setup_secrets = _setup_secrets(given.pop("setup_secrets"), plan, problems)
+    restore_secrets = _restore_secrets(given.pop("restore_secrets"), plan, problems)
     values = {name: str(value).strip() for name, value in given.items() if value is not None}
     for name, key in (("server_token", "serverToken"), ("agent_token", "agentToken")):
         if name in values:
-            values[name] = re.sub(r"^K10[0-9a-f]{64}::(server|node):", "", values[name])
+            values[name] = re.sub(_TOKEN_PREFIX, "", values[name])
             if not re.fullmatch(r"(?!K10|[a-z0-9]{6}\.[a-z0-9]{16}$)[!-9;-~]{16,}", values[name]):
                 text = "needs 16 or more plain characters, no ':' and no K10 at the start. Try openssl rand -hex 32."
                 problems.append(Problem(key, text))
@@ -176,4 +234,4 @@ def _check(given: dict[str, Any], plan: Plan) -> Supplied:
     certificate = _certificate(values, plan, problems)
     if problems:
         refuse(Refusal(problems))
-    return Supplied(values, passwords, certificate, setup_secrets)
+    return Supplied(values, passwords, certificate, setup_secrets, restore_secrets)

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import pulumi
 from pulumi import Input, Output
 
-from k3mesh.phases.jobs import K3sJob
+from k3mesh.lifecycle.k3s.backups.rebuild import TOO_LATE
+from k3mesh.phases.jobs import BootstrapJob, K3sJob
 from k3mesh.phases.outcomes import Admin, Bootstrapped, Outcome
+from k3mesh.plan.backups import RestoreSource
 from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.k3s import K3sPlan
 from k3mesh.remote.access import Access
 from k3mesh.resources import phase, triggers
 from k3mesh.resources.balancers import BalancerPair
-from k3mesh.resources.engine import applied
+from k3mesh.resources.engine import applied, refuse
 from k3mesh.resources.mesh import Mesh
 
 
@@ -33,6 +35,8 @@ class K3sServersArgs:
     balancers: BalancerPair
     plan: Input[K3sPlan]
     tokens: Input[Tokens]
+    restore: Input[RestoreSource] | None = None
+    """The snapshot to build a new cluster from."""
 
 
 class K3sServers(pulumi.ComponentResource):
@@ -52,11 +56,15 @@ class K3sServers(pulumi.ComponentResource):
         plan = Output.from_input(args.plan).apply(lambda plan: plan.narrowed("server"))
         after = [args.balancers.balanced.command, args.mesh.connected.command]
         first = _job(args.mesh, plan, args.tokens, ["server"])
+        first = applied(lambda job, source: BootstrapJob(**dict(job), restore=source), first, args.restore)
         found = phase.once(self, name, "found", first, Bootstrapped, after=after).outcome
+        if args.restore is not None:
+            found = found.apply(lambda found: found if found.restored else refuse(TOO_LATE))
         self.tokens = applied(lambda tokens, ca: tokens.model_copy(update={"ca_hash": ca}), args.tokens, found.ca_hash)
         job, hosts = _job(args.mesh, plan, self.tokens, ["server"]), applied(triggers.of_k3s, plan, "server")
         self.converged = phase.repeating(self, name, "servers", job, Outcome, hosts=hosts, after=after)
-        self.admin = phase.in_place(self, name, "credentials", job, Admin, follows=[self.converged]).outcome
+        read = phase.in_place(self, name, "credentials", job, Admin, follows=[self.converged])
+        self.admin, self.credentials = read.outcome, read.command
         self.register_outputs({})
 
 

@@ -35,6 +35,8 @@ class MeshArgs:
     _: KW_ONLY
     setup_secrets: Input[dict[str, str]] | None = None
     """With a `plan`: the texts of its secret files."""
+    revision: Input[str] | None = None
+    """With a `plan` in which hosts may be down: when this changes, all hosts are checked again."""
     hosts: Mapping[str, Host | Input[str] | Mapping[str, Any]] | None = None
     """By name: a `Host`, or only its address."""
     network: Network | Mapping[str, Any] | None = None
@@ -73,6 +75,8 @@ class Mesh(pulumi.ComponentResource):
     access: Output[Access]
     """How other components log in to the hosts. Secret."""
     plan: Output[MeshPlan]
+    down: Output[tuple[str, ...]]
+    """The hosts that count as offline, by `allowOffline`."""
     connected: phase.Phase[Outcome]
     standalone: Standalone | None
     """None if it was given a plan."""
@@ -81,10 +85,14 @@ class Mesh(pulumi.ComponentResource):
         self.standalone = alone = _standalone(name, args)
         super().__init__("k3mesh:index:Mesh", name, None, opts)
         given: Any = alone.plan.mesh if alone else args.plan
-        self.plan = plan = Output.from_input(given).apply(partial(claimed, self, name))
+        plan = Output.from_input(given).apply(partial(claimed, self, name))
         keyring = new_keyring(self, name, args.ssh_private_key) if args.keyring is None else args.keyring
-        asked = applied(PreflightJob, keyring=keyring, mesh=plan)
+        asked = applied(
+            PreflightJob, keyring=keyring, mesh=plan, revision="" if args.revision is None else args.revision
+        )
         preflight = phase.in_place(self, name, "preflight", asked, KnownHosts, remembers=True)
+        self.down = Output.unsecret(preflight.outcome.down)
+        self.plan = plan = plan if args.revision is None else applied(MeshPlan.without, plan, self.down)
         self.access = applied(KnownHosts.access, preflight.outcome, asked.keyring, asked.mesh)
         # In the state before any host is changed, so that a failed first run can be destroyed too.
         cleanup = phase.on_delete(self, name, "cleanup", self.access.apply(lambda access: AccessJob(access=access)))

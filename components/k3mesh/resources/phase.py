@@ -94,6 +94,12 @@ def once(
     return Phase(_command(parent, f"{prefix}-{phase}", job, options, create=phase), outcome)
 
 
+def revisable(parent: Resource, prefix: str, phase: str, job: Output[Any], outcome: type[R], revision: str) -> Phase[R]:
+    """As `once`, but when its job changes, the phase `revision` gets its output and prints the next."""
+    inputs = {"create": phase, "update": revision, "add_previous_output_in_env": True}
+    return Phase(_command(parent, f"{prefix}-{phase}", job, ResourceOptions(), **inputs), outcome)
+
+
 def in_place(
     parent: Resource,
     prefix: str,

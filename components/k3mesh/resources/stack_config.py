@@ -46,6 +46,7 @@ def read_stack_config(namespace: str = "k3mesh") -> tuple[ClusterSpec, Credentia
         rancher_key=config.get_secret("rancherKey"),
         rancher_ca=config.get_secret("rancherCa"),
         setup_secrets=config.get_secret("setupSecrets"),
+        restore_secrets=config.get_secret("restoreSecrets"),
     )
 
 

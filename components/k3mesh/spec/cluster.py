@@ -165,6 +165,9 @@ class ClusterSpec(Settings):
         {}, description="Each person's public key, or a list of them, for the login on every host."
     )
     oidc: Oidc | None = Field(None, description="Let people log in to the API through your identity provider.")
+    rotate: Counter = Field(
+        0, description="Change this number to replace the kubeconfig, tokens and generated SSH key."
+    )
     endpoint: EndpointSpec = Field(EndpointSpec(), description="The address of the API and the ingress.")
     network: Network = Field(Network(), description="Ranges and MTU.")
     cni: Annotated[Literal["flannel", "none"], choice("flannel", "none", mistaken=_OTHER_CNIS)] = Field(
@@ -191,6 +194,10 @@ class ClusterSpec(Settings):
     )
     hetzner: HetznerSpec = Field(HetznerSpec(), description="Settings for Hetzner.")
     backups: Backups = Field(Backups(), description="etcd snapshots.")
+    restore_from: Text | None = Field(
+        None,
+        description="For a new stack: the snapshot to build it from, as a file, a name in the bucket, or `latest`.",
+    )
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")
     setup: Setup = Field(Setup(), description="Packages, files, a script and sysctls for every host.")
     release_mirror: Annotated[str, web_address] = Field(
@@ -210,3 +217,8 @@ class ClusterSpec(Settings):
     drain_timeout: Annotated[int, whole_number(1, 86400)] = Field(
         300, description="Seconds that a node's drain may take."
     )
+
+    @property
+    def upload_target(self) -> S3Target | None:
+        """None in a drill, whose snapshots would displace production's."""
+        return None if self.restore_from else self.backups.s3

@@ -136,6 +136,9 @@ class Pool(Settings):
     taints: Taints = Field((), description="Node taints, as `key=value:Effect`.")
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Lists add to the cluster's.")
     setup: Setup = Field(Setup(), description="For its hosts, on top of the cluster's.")
+    allow_offline: Boolean = Field(
+        False, description="For agents: a host that is down counts as listed in `offline`, and does not fail the run."
+    )
     airgap_images: Boolean | None = Field(None, description="Overrides the cluster's `airgapImages`.")
 
 

@@ -15,6 +15,7 @@ SECRET_KEYS = (
     "s3SecretKey",
     "registryPasswords",
     "setupSecrets",
+    "restoreSecrets",
     "rancherCertificate",
     "rancherKey",
     "rancherCa",

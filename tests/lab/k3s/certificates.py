@@ -10,6 +10,7 @@ from . import paths
 from .process import Failure, run
 
 _RENEWAL_SECONDS = 120 * 24 * 3600
+_HEADER = "-----BEGIN CERTIFICATE-----"
 
 
 def crt(pair):
@@ -26,7 +27,7 @@ def _generate(subject, days, extensions, *signer):
         *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", "-"),
         *(word for extension in ["subjectKeyIdentifier=hash", *extensions] for word in ("-addext", extension)),
     )
-    private_key, header, rest = pem.partition("-----BEGIN CERTIFICATE-----")
+    private_key, header, rest = pem.partition(_HEADER)
     return {"key": private_key, "crt": header + rest}
 
 
@@ -50,7 +51,15 @@ def issue(authority, user, groups=(), names=()):
     extensions.append("extendedKeyUsage=clientAuth" + (",serverAuth" if names else ""))
     if names:
         extensions.append("subjectAltName=" + ",".join(map(_alternative_name, sorted(set(names)))))
-    return _generate(subject, 365, extensions, "-CA", crt(authority), "-CAkey", key(authority))
+    pems = _generate(subject, 365, extensions, "-CA", crt(authority), "-CAkey", key(authority))
+    # The first certificate of the authority's file signs, and the whole file goes along as the chain.
+    return pems | {"crt": pems["crt"] + crt(authority).read_text()}
+
+
+def verify_successor(old_file, new_text):
+    if new_text.count(_HEADER) == 1:
+        raise Failure("new CA bundle contains only a single certificate but should include root or intermediate CAs")
+    run("openssl", "verify", "-trusted", old_file, input=new_text)
 
 
 def _alternative_name(name):
@@ -63,7 +72,9 @@ def _alternative_name(name):
 def ensure_client(pair, authority, user, groups=()):
     """Keep a certificate unless it is missing, from another authority, or within 120 days of its end."""
     try:
-        run("openssl", "verify", "-trusted", crt(authority), "-attime", int(time.time()) + _RENEWAL_SECONDS, crt(pair))
+        signer = _HEADER + crt(authority).read_text().split(_HEADER)[1]
+        later = int(time.time()) + _RENEWAL_SECONDS
+        run("openssl", "verify", "-partial_chain", "-trusted", "/dev/stdin", "-attime", later, crt(pair), input=signer)
     except Failure:
         save(pair, issue(authority, user, groups))
     return pair

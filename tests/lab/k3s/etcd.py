@@ -46,6 +46,9 @@ class Datastore:
     def put(self, name, value):
         self.call("kv/put", key=_encoded(name), value=_encoded(value))
 
+    def delete(self, name):
+        self.call("kv/deleterange", key=_encoded(name))
+
 
 def _encoded(text):
     return base64.b64encode(text.encode()).decode()

@@ -15,6 +15,7 @@ AGENT = Path("/var/lib/rancher/k3s/agent")
 SERVER = Path("/var/lib/rancher/k3s/server")
 TLS = SERVER / "tls"
 CRED = SERVER / "cred"
+PASSWORDS = CRED / "passwd"
 ENCRYPTION = CRED / "encryption-config.json"
 DB = SERVER / "db"
 ETCD = DB / "etcd"

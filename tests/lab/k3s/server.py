@@ -42,9 +42,10 @@ def start(settings):
     if how is Start.JOIN:
         peer = bootstrap.fetch(settings, token)
     else:
-        bootstrap.check_own(token, has_data=how is Start.RESTART)
-    if how in (Start.FOUND, Start.STANDALONE):
-        bootstrap.generate(settings)
+        if how is Start.RESTART:
+            bootstrap.reconcile_with_own_data(settings, token)
+        bootstrap.check_own(token)
+    bootstrap.generate(settings)
     passwords = bootstrap.write_tokens(settings, token)
     control_plane.write_credentials(settings)
     controllers = control_plane.Controllers(settings)
@@ -52,14 +53,14 @@ def start(settings):
     # The port opens before there is anything behind it.
     member = etcd.Member(settings, own.node_ip, standalone=how is Start.STANDALONE)
     certificate = serving.ServingCertificate(serving.own_names(settings, own))
-    sessions = Sessions()
-    supervisor = Supervisor(settings, passwords, certificate, member, sessions)
+    sessions, shared = Sessions(), bootstrap.Shared(member, token.password)
+    supervisor = Supervisor(settings, passwords, certificate, member, sessions, shared)
     sessions.listen()
     supervisor.listen()
     images_imported = runtime.start_containerd(settings, config.shared(settings))
 
     member.start(peer)
-    retry("Waiting to save bootstrap data", lambda: bootstrap.store(member, token))
+    retry("Waiting to save bootstrap data", lambda: shared.store_once(must_match=member.standalone))
     api = control_plane.start_apiserver(settings, own)
     nodes = sessions.nodes = Watch(api, "/api/v1/nodes")
     certificate.share(api)

@@ -1,13 +1,14 @@
 """`k3s etcd-snapshot` and `k3s server --cluster-reset`."""
 
+import contextlib
 import re
 import shutil
 import socket
 import time
 from pathlib import Path
 
-from . import addresses, bootstrap, config, etcd, paths
-from .client import Client
+from . import addresses, bootstrap, bootstrap_record, config, etcd, paths, s3
+from .client import Client, tls
 from .process import Component, Failure, Fatal, command_line, log, retry, run
 
 _ALIASES = {"name": "etcd-snapshot-name", "dir": "etcd-snapshot-dir", "s3": "etcd-s3"}
@@ -19,20 +20,19 @@ def command(arguments):
     flags = [re.sub(r"^--(name|dir|s3)\b", lambda match: f"--{_ALIASES[match[1]]}", flag) for flag in flags]
     settings = config.load("server", flags)
     folder = Path(settings.get("etcd-snapshot-dir") or paths.DB / "snapshots")
-    if settings.enabled("etcd-s3"):
-        # No bucket can be reached from the lab, and then k3s writes no local file either.
-        raise Fatal(
-            "see server log for details: failed to initialize S3 client: failed to test for existence of bucket"
-        )
+    try:
+        bucket = s3.Bucket(settings) if settings.enabled("etcd-s3") else None
+    except Failure as error:  # then k3s writes no local file either
+        raise Fatal(f"see server log for details: {error}") from error
     if verb == "save":
-        _save(settings, folder)
+        _save(settings, folder, bucket)
     elif verb in ("ls", "list"):
         _list(folder)
     else:
         raise Fatal(f"the stand-in has no etcd-snapshot {verb!r}; it has save and ls")
 
 
-def _save(settings, folder):
+def _save(settings, folder, bucket):
     if not paths.WAL.exists():
         raise Fatal("etcd datastore disabled")
     etcd.etcdctl([etcd.LOCAL_URL], "endpoint", "status")  # a save would wait for a stopped server for ever
@@ -43,6 +43,13 @@ def _save(settings, folder):
     except (OSError, Failure):
         return  # only the server's log tells
     log(f"Snapshot {name} saved.")
+    if bucket:
+        api = Client("127.0.0.1:6443", tls(bootstrap.SERVER_CA, paths.TLS / "client-admin"))
+        cluster_id = api.get("/api/v1/namespaces/kube-system")["metadata"]["uid"]
+        token_hash = bootstrap_record.key_of(bootstrap.passwords()["server"]).removeprefix(bootstrap_record.PREFIX)
+        with contextlib.suppress(Failure):  # only the server's log tells
+            bucket.upload(folder / name, cluster_id=cluster_id, node_name=settings.node_name, token_hash=token_hash)
+            log(f"Snapshot {name} saved.")
 
 
 def _list(folder):
@@ -76,7 +83,7 @@ def reset_cluster(settings):
     datastore = etcd.Datastore(Client(_TEMPORARY, None))
     (member,) = retry("Waiting for etcd", datastore.members, 0.25)
     datastore.call("cluster/member/update", ID=member["ID"], peerURLs=[etcd.peer_url(own.node_ip)])
-    bootstrap.recover(datastore, token)
+    bootstrap.Shared(datastore, token.password).recover()
     temporary.stop()
     if snapshot:
         etcd.set_data_aside()

@@ -72,6 +72,14 @@ class Request:
         self.path = self.target.partition("?")[0]
         self.headers = parse_headers(head)
 
+    def body(self):
+        length = int(self.headers["Content-Length"])
+        while len(body := self.raw.partition(b"\r\n\r\n")[2]) < length:
+            if not (chunk := self.connection.recv(65536)):
+                raise Failure("closed before the body's end")
+            self.raw += chunk
+        return body
+
     def reply(self, status, body="", content_type="text/plain", reason=None):
         content = body.encode()
         head = (

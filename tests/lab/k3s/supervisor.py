@@ -6,24 +6,25 @@ import socket
 import tempfile
 from pathlib import Path
 
-from . import bootstrap, certificates, config, node_passwords, paths, sockets, tokens, tunnel
+from . import certificates, config, node_passwords, paths, sockets, tokens, tunnel
 from .bootstrap import CLIENT_CA, SERVER_CA
 from .client import Client, tls
 from .control_plane import APISERVER
 from .process import Failure
 
 _JSON = "application/json"
-_SERVERS_ONLY = ("/db/info", "/v1-k3s/server-bootstrap")
+_SERVERS_ONLY = ("/db/info", "/v1-k3s/server-bootstrap", "/v1-k3s/token", "/v1-k3s/cert/cacerts")
 
 
 class Supervisor:
-    def __init__(self, settings, passwords, certificate, etcd, sessions):
+    def __init__(self, settings, passwords, certificate, etcd, sessions, shared):
         self.api = None  # until the apiserver has been ready
         self._settings = settings
         self._users = {tokens.basic(user, password): user for user, password in passwords.items()}
         self._certificate = certificate
         self._etcd = etcd
         self._sessions = sessions
+        self._shared, self._server_password = shared, passwords["server"]
         self._contexts = {None: tls(SERVER_CA)}
         self._health = Client(APISERVER, self._contexts[None])
 
@@ -88,7 +89,15 @@ class Supervisor:
             case "/db/info":
                 return 200, {"members": self._etcd.members()}
             case "/v1-k3s/server-bootstrap":
-                return 200, bootstrap.collect()
+                return 200, self._shared.served(self._server_password)
+            case "/v1-k3s/token" | "/v1-k3s/cert/cacerts" if request.method != "PUT":
+                return 405, "method not allowed"
+            case "/v1-k3s/token":
+                self._shared.rotate_token(json.loads(request.body())["newToken"])
+                return 200, ""
+            case "/v1-k3s/cert/cacerts":
+                self._shared.rotate_authorities(json.loads(request.body()), "force=true" in request.target)
+                return 204, ""
             case "/v1-k3s/config":
                 no_proxy = self._settings.enabled("disable-kube-proxy")
                 return 200, {"shared": config.shared(self._settings), "disable-kube-proxy": no_proxy}

@@ -26,6 +26,10 @@ def kubernetes():
     return conda.packages("kubernetes", *specs) / "bin"
 
 
+def seaweedfs():
+    return conda.packages("seaweedfs", "seaweedfs=4.18") / "bin/weed"
+
+
 def packaged():
     """The folder of traefik and coredns."""
     return conda.packages("packaged", *PACKAGED) / "bin"

@@ -9,7 +9,9 @@ from k3mesh.cli.stack_state import StoredCluster, clusters_in, the_one
 from k3mesh.forecast.change import Change
 from k3mesh.forecast.steps import Forecast, forecast
 from k3mesh.phases.jobs import ResizeJob
+from k3mesh.phases.outcomes import Generated, KnownHosts
 from k3mesh.plan import Plan, build_plan
+from k3mesh.plan.build import with_offline
 
 _UNSEEN = (
     "This compares the stack file with the last pulumi up, and asks no host. It cannot see live health or drift "
@@ -27,12 +29,17 @@ def against_export(outline: Plan, export: str, cluster: str | None) -> tuple[Pla
     hetzner = AtHetzner.among(
         json.loads(export)["deployment"].get("resources") or [] if clusters else [], stored.component
     )
-    shown = compared = outline
+    known, made = stored.outcome("preflight", KnownHosts) or KnownHosts(), stored.outcome("secrets", Generated)
+    down = [node.name for node in outline.nodes if node.name in known.down and node.pool.allow_offline]
+    spec = with_offline(outline.spec, down)
+    shown = compared = build_plan(spec) if down else outline
     if outline.hetzner:
-        shown = build_plan(outline.spec, hetzner.provisioned(job, outline.hetzner, stand_ins=False))
-        compared = build_plan(outline.spec, hetzner.provisioned(job, outline.hetzner, stand_ins=True))
+        shown = build_plan(spec, hetzner.provisioned(job, outline.hetzner, stand_ins=False))
+        compared = build_plan(spec, hetzner.provisioned(job, outline.hetzner, stand_ins=True))
     unfinished = stored.unfinished if clusters else []
-    found = forecast(Change(job, compared), finished=not unfinished)
+    found = forecast(
+        Change(job, compared), finished=not unfinished, rotates=bool(made and spec.rotate not in (0, made.rotate))
+    )
     found.problems[:0] = hetzner.refusals(outline.hetzner)
     resized = stored.job("resize", ResizeJob)
     last_steps = hetzner.last_steps(compared, resized.types if resized else {})

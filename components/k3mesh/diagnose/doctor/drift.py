@@ -10,6 +10,8 @@ from k3mesh.diagnose.doctor.facts import HostFacts
 from k3mesh.diagnose.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.kube.drain import CORDONED
 from k3mesh.lifecycle.k3s.labels import node_patch
+from k3mesh.plan.hetzner.failover import HetznerFailover
+from k3mesh.render.keepalived import WATCH_CONFIG
 from k3mesh.render.service import FIREWALL_UNIT, File
 from k3mesh.spec.problems import abridge
 
@@ -31,6 +33,9 @@ def _host(case: Case, name: str, facts: HostFacts) -> Iterator[tuple[Code, str, 
     for file in case.desired.setup_files(name):
         # The host reads it as text.
         right[file.path].add(fingerprint(file.model_copy(update={"content": re.sub(r"\r\n?", "\n", file.content)})))
+    if isinstance(case.job.balancers.failover, HetznerFailover) and not case.job.hetzner:
+        # It holds the Hetzner token, which a doctor without the stack does not have.
+        right.pop(WATCH_CONFIG, None)
     there = facts.files or {}
     wrong = {path: there.get(path) for path in right if facts.files is not None and there.get(path) not in right[path]}
     if wrong:

@@ -90,11 +90,19 @@ class Silence(Record):
     fix: str = ""
 
 
+class Uploads(Record):
+    newest: datetime | None = None
+    error: str | None = None
+    refused: bool = False
+    """The store answered. Otherwise the error may be only this machine's."""
+
+
 class Facts(Record):
     now: datetime
     hosts: dict[str, HostFacts]
     silent: dict[str, Silence] = {}
     hetzner: Assignment | None = None
+    bucket: Uploads | None = None
     from_here: JoinFault | None = None
     """Why this machine cannot use the API's address."""
 

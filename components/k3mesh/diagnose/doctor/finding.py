@@ -50,6 +50,7 @@ class Code(StrEnum):
     CERTIFICATE_EXPIRING = "certificate-expiring"
     KUBECONFIG_EXPIRING = "kubeconfig-expiring"
     SNAPSHOT_OLD = "snapshot-old"
+    BUCKET_STALE = "bucket-stale"
     DRIFT_FILES = "drift-files"
     DRIFT_UNITS = "drift-units"
     DRIFT_VERSION = "drift-version"

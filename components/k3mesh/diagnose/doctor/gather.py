@@ -1,9 +1,10 @@
-"""Ask every host, and Hetzner, once and at the same time. A dead host costs one short deadline."""
+"""Ask every host, Hetzner and the bucket, once and at the same time. A dead host costs one short deadline."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from k3mesh.diagnose.doctor.bucket import ask_bucket
 from k3mesh.diagnose.doctor.facts import Facts, HostFacts, JoinFault, Silence
 from k3mesh.diagnose.doctor.hetzner import ask_hetzner
 from k3mesh.node import checkup
@@ -43,6 +44,7 @@ def gather(job: ClusterJob, seconds: float) -> Facts:
     try:
         with Fleet(job.access, Transport(job.access.keyring, timeout=seconds)) as fleet:
             hetzner = pool.submit(ask_hetzner, job)
+            bucket = pool.submit(ask_bucket, job, seconds)
             from_here = pool.submit(probe.join_url, job.k3s.endpoint.url, job.tokens.ca_hash)
             answers = list(pool.map(lambda name: _ask(fleet, name, seconds, questions(job, name)), names))
     finally:
@@ -53,6 +55,7 @@ def gather(job: ClusterJob, seconds: float) -> Facts:
         hosts={name: answer for name, answer in by_name.items() if isinstance(answer, HostFacts)},
         silent={name: answer for name, answer in by_name.items() if isinstance(answer, Silence)},
         hetzner=hetzner.result(),
+        bucket=bucket.result(),
         from_here=JoinFault(**fault) if fault else None,
     )
 
@@ -61,7 +64,7 @@ def questions(job: ClusterJob, name: str) -> checkup.Questions:
     mesh, k3s, servers = job.mesh, job.k3s, job.online("server")
     asked: checkup.Questions = {
         "host": {
-            "owner": job.access.keyring.owner,
+            "owners": job.access.keyring.owners,
             "link": INTERFACE,
             "mtu": mesh.mtu,
             "peers": [mesh.members[peer].mesh_address for peer in job.access.logins if peer != name],

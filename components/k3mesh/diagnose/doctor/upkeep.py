@@ -75,3 +75,19 @@ def snapshots(case: Case) -> Iterator[Finding]:
             f"snapshot in {case.journal(name, UNITS['server'])}"
         )
         yield Finding(Code.SNAPSHOT_OLD, tuple(servers), cause, fix)
+    elif cause_there := _bucket_fault(case, due):
+        fix = f"Run k3mesh snapshot save, which says why an upload fails, and see {case.journal(name, UNITS['server'])}"
+        yield Finding(Code.BUCKET_STALE, (), cause_there, fix)
+
+
+def _bucket_fault(case: Case, due: datetime) -> str | None:
+    if not (uploads := case.facts.bucket) or uploads.error:
+        return uploads.error if uploads and uploads.refused else None
+    # pulumi up has uploaded one, so an empty bucket is never merely new.
+    if not uploads.newest:
+        return "The bucket has no snapshot of this cluster."
+    if uploads.newest < due:
+        return (
+            f"The newest snapshot in the bucket is from {uploads.newest:%Y-%m-%d %H:%M} UTC, though one was due since."
+        )
+    return None

@@ -51,6 +51,8 @@ def remarks(case: Case, findings: list[Finding]) -> Iterator[str]:
         )
     if facts.hetzner and facts.hetzner.error and not any(finding.code is Code.HETZNER_API for finding in findings):
         yield f"Hetzner could not be asked from this machine ({case.job.without_secrets(facts.hetzner.error)})."
+    if facts.bucket and facts.bucket.error and not facts.bucket.refused:
+        yield f"The bucket was not checked: {case.job.without_secrets(facts.bucket.error)}"
     if facts.from_here and not findings:
         yield (
             f"This machine cannot use {case.job.k3s.endpoint.url} ({facts.from_here.detail}). kubectl needs a route "

@@ -32,7 +32,14 @@ def clean(fleet: Fleet, names: Iterable[str]) -> list[str]:
         kept = [f"its volumes and snapshots are kept in {done['kept']}"] if done["kept"] else []
         return [f"{name}: {remark}." for remark in (*kept, *done["left"])]
 
-    remarks, failures = fleet.attempt([name for name in names if not fleet.logins[name].provisioned], one)
+    existing = [name for name in names if not fleet.logins[name].provisioned]
+    # First, while there is a mesh. Each takes its own tunnel down, and so the way back for its answer.
+    relayed = fleet.relayed(existing)
+    heard, unheard = fleet.attempt(relayed, one)
+    remarks, failures = fleet.attempt([name for name in existing if name not in relayed], one)
+    remarks |= heard | {
+        name: [f"{name} was told through the mesh to clean itself, and cannot report back."] for name in unheard
+    }
     left = [
         f"{name} at {fleet.logins[name].address} could not be cleaned. Its services, data and keys are left on it: "
         "reinstall it before it is used again."

@@ -22,7 +22,7 @@ class Facts(facts.Facts):
     resolved: tuple[str, ...] | None
 
 
-def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[Problem]:
+def judge(mesh: MeshPlan, owners: list[str], facts: Mapping[str, Facts]) -> Iterator[Problem]:
     links = {name: _shared_link(mesh, name, found) for name, found in facts.items()}
     machines: dict[tuple[str, str | None], str] = {}
     hostnames: dict[str, str] = {}
@@ -36,7 +36,7 @@ def judge(mesh: MeshPlan, owner: str, facts: Mapping[str, Facts]) -> Iterator[Pr
         if marker is None:
             problems += _untouched(mesh, member, found)
         else:
-            problems += _marked(mesh, member, marker, owner)
+            problems += _marked(mesh, member, marker, owners)
         problems += _newly_claimed(member, found)
         peers = [link.address for other, link in links.items() if link and links[name] and other != name]
         if found["firewall"] and (rules := missing_rules(found["firewall"], mesh, mesh.profile_of(member), peers)):
@@ -129,15 +129,15 @@ def _newly_claimed(member: Member, facts: Facts) -> Iterator[str]:
         )
 
 
-def _marked(mesh: MeshPlan, member: Member, marker: Mapping[str, Any], owner: str) -> Iterator[str]:
+def _marked(mesh: MeshPlan, member: Member, marker: Mapping[str, Any], owners: list[str]) -> Iterator[str]:
     leave_first = "Restore the edit; or remove the host in one pulumi up, and add it back in the next."
     if marker.get("format", 1) > FORMAT:
         yield str(NewerFormat(marker["format"]))
-    elif marker["owner"] != owner:
+    elif marker["owner"] not in owners:
         yield (
             f"its marker says that it is the node {marker['node']} of another cluster, or of this one under another "
-            "serverToken or agentToken (an edit is no rotation: restore it). Remove the host from that cluster, "
-            "or reinstall it and change its generation."
+            "serverToken or agentToken (an edit is no rotation: restore it, and change rotate). Remove the host from "
+            "that cluster, or reinstall it and change its generation."
         )
     elif marker["node"] != member.name:
         yield f"this machine is already the node {marker['node']}, and a node cannot be renamed. {leave_first}"

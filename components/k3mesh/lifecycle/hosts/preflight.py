@@ -5,6 +5,7 @@ This is the one phase with a memory: Pulumi updates it in place and hands it its
 
 import os
 import time
+from collections.abc import Iterable
 from ipaddress import ip_address, ip_interface
 
 from k3mesh.lifecycle.hosts.host_checks import Facts, judge
@@ -12,6 +13,7 @@ from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.host.facts import boot_id, clock, gather
 from k3mesh.node.host.logins import permanent_host_key
 from k3mesh.node.network import probe
+from k3mesh.node.network.mesh import ssh_port
 from k3mesh.phases.jobs import PreflightJob
 from k3mesh.phases.outcomes import KnownHosts
 from k3mesh.plan.build import path_problems
@@ -21,6 +23,7 @@ from k3mesh.remote import keys
 from k3mesh.remote.access import Access
 from k3mesh.remote.fleet import LONG_SECONDS, Fleet, Unreachable
 from k3mesh.remote.report import Failure, HostFailure, progress, wait_for
+from k3mesh.remote.session import SILENCE
 from k3mesh.spec.network_values import literal
 from k3mesh.spec.problems import Problem, abridge
 
@@ -39,40 +42,69 @@ def run(job: PreflightJob) -> KnownHosts:
         pins = {name: (login.identity, login.host_key or "") for name, login in logins} | memory.pins
         memory = memory.model_copy(update={"pins": pins})
 
-        facts, resolved, problems = examine(fleet, mesh, memory, roster, mesh.online)
+        facts, resolved, problems, down = examine(fleet, mesh, memory, roster, mesh.online)
         if problems:
             raise Failure.of("No host was changed. Fix these and run pulumi up again:", problems)
         pins |= {name: (fleet.logins[name].identity, fleet.logins[name].host_key or "") for name in facts}
-        contacts = _contacts(fleet, mesh, roster)
+        contacts = _contacts(fleet, mesh.without(down), roster)
+        ports = fleet.each([name for name in facts if mesh.members[name].nat], lambda name: fleet.call(name, ssh_port))
 
     userspace = [name for name, found in facts.items() if not found["kernel_wireguard"]]
-    warning = f"No WireGuard in the kernel of {abridge(userspace)}: the slower wireguard-go is used there."
+    warnings = {
+        f"No WireGuard in the kernel of {abridge(userspace)}: the slower wireguard-go is used there.": userspace,
+        f"Down, so cordoned and left as they are: {abridge(down)}. Once they are back, change reconcile.": down,
+    }
     supplied = dict.fromkeys(filter(None, (job.keyring.supplied_key, *memory.supplied_keys)))
     return KnownHosts(
         pins={name: pins[name] for name in mesh.members if name in pins},
         resolved=dict(sorted(resolved.items())),
         supplied_keys=tuple(supplied)[:_KEYS_REMEMBERED],
         contacts=contacts,
-        warnings=(warning,) if userspace else (),
+        ssh_ports={name: port for name, port in (memory.ssh_ports | ports).items() if _is_unusual(mesh, name, port)},
+        down=tuple(down),
+        warnings=tuple(filter(warnings.get, warnings)),
     ).fitted()
+
+
+def _is_unusual(mesh: MeshPlan, name: str, port: int) -> bool:
+    return name in mesh.members and port != (mesh.members[name].login.port or 22)
 
 
 def examine(
     fleet: Fleet, mesh: MeshPlan, memory: KnownHosts, roster: Roster, names: list[str]
-) -> tuple[dict[str, Facts], dict[str, tuple[str, ...]], list[Problem]]:
-    """Each host's facts, what the names among the addresses resolve to, and all that is wrong."""
+) -> tuple[dict[str, Facts], dict[str, tuple[str, ...]], list[Problem], list[str]]:
+    """Each host's facts, what its names resolve to, all that is wrong, and who counts as offline."""
     facts, failures = fleet.attempt(names, lambda name: _inspect(fleet, mesh, memory, name))
+    down = _down(fleet, mesh, roster, failures, facts)
     resolved = {name: memory.resolved[name] for name in memory.resolved.keys() & mesh.members.keys() - facts.keys()}
     resolved |= {name: found["resolved"] for name, found in facts.items() if found["resolved"]}
     problems = [
-        *(Problem(name, failure.text) for name, failure in failures.items()),
-        *judge(mesh, fleet.access.keyring.owner, facts),
+        *(Problem(name, failure.text) for name, failure in failures.items() if name not in down),
+        *judge(mesh, fleet.access.keyring.owners, facts),
         *path_problems(mesh.with_addresses(resolved)),
         *_displaced(fleet, mesh, roster, facts),
     ]
     if not problems and not any(entry.shared_link for entry in roster.entries.values()):
         problems += _shared_address_in_use(fleet, mesh, facts)
-    return facts, resolved, problems
+    return facts, resolved, problems, down
+
+
+def _down(fleet: Fleet, mesh: MeshPlan, roster: Roster, failures: dict[str, Failure], up: Iterable[str]) -> list[str]:
+    """One that is new or reinstalled concerns the edit, and one that answers in the mesh has only its SSH shut."""
+    silent = {
+        member.mesh_address: name
+        for name, failure in failures.items()
+        if (member := mesh.members[name]).allow_offline
+        and isinstance(failure, Unreachable)
+        and failure.fault in SILENCE
+        and name in roster.entries
+        and roster.entries[name].member.login.identity == member.login.identity
+    }
+    witness = next((name for name in up if name in roster.entries and mesh.keeps_roster(mesh.members[name])), None)
+    if not silent or not witness:
+        return []
+    answering = fleet.call(witness, probe.echo, addresses=list(silent), size=64, seconds=2)
+    return [name for address, name in silent.items() if address not in answering]
 
 
 def _contacts(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> dict[str, Login]:
@@ -93,7 +125,9 @@ def _inspect(fleet: Fleet, mesh: MeshPlan, memory: KnownHosts, name: str) -> Fac
     found = fleet.call(name, gather, profile.foreign_paths, modules, profile.program_folders)
     asked = time.time()
     skew = fleet.call(name, clock) - (asked + time.time()) / 2
-    facts: Facts = {**found, "skew": skew, "resolved": _resolve(fleet, name, member.addresses)}
+    # A name that only its own network knows need not resolve here.
+    known = memory.resolved.get(name) if fleet.relays.get(name) else None
+    facts: Facts = {**found, "skew": skew, "resolved": known or _resolve(fleet, name, member.addresses)}
     progress(name, f"{facts['os']} {facts['os_version']} on {facts['machine']}")
     return facts
 

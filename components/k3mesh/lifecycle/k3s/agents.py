@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from k3mesh.kube.client import Kube
-from k3mesh.lifecycle.k3s.installer import Installer
+from k3mesh.lifecycle.k3s.installer import Installer, observe
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.remote.fleet import Fleet
 
@@ -21,6 +21,8 @@ def converge(installer: Installer, *, restart_all: bool = False) -> None:
     servers = {name: plan.nodes[name].mesh_address for name in installer.online("server")}
     kube = Kube(fleet, servers)
     registered = kube.nodes()
+    if installer.tokens.client_ca_seed:
+        installer.client_ca = observe(fleet, kube.ready_server(), "server").client_ca
 
     seen = fleet.each(agents, installer.observe)
     fleet.each([name for name in agents if seen[name].stale], installer.stage)

@@ -1,18 +1,21 @@
 """Once ever: bootstrap the cluster, or adopt an interrupted run's. The only writer of cluster-init."""
 
 from k3mesh.kube.client import Kube
+from k3mesh.lifecycle.k3s.backups.rebuild import rebuild
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
 from k3mesh.lifecycle.k3s.installer import observe
 from k3mesh.lifecycle.k3s.membership import bootstrap_server
 from k3mesh.lifecycle.mesh.roster import read_roster
-from k3mesh.phases.jobs import K3sJob
+from k3mesh.phases.jobs import BootstrapJob
 from k3mesh.phases.outcomes import Bootstrapped
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import HostFailure, progress
 
 
-def run(fleet: Fleet, job: K3sJob) -> Bootstrapped:
+def run(fleet: Fleet, job: BootstrapJob) -> Bootstrapped:
     servers = ControlPlane(fleet, job, read_roster(fleet))
+    if job.restore:
+        return rebuild(servers, job.restore)
     survey, installer = servers.glance(), servers.installer
     name, is_new = bootstrap_server(survey)
     if is_new or (survey.seen[name].bootstrapping and name in survey.planned):

@@ -28,6 +28,8 @@ class ControlPlane:
     def __init__(self, fleet: Fleet, job: K3sJob, roster: Roster) -> None:
         self.fleet, self._roster = fleet, roster
         self.installer = Installer(fleet, job)
+        self.tokens = job.tokens
+        """As planned. During a rotation the installer's are those that etcd has."""
         self._planned = job.k3s.named("server")
         self._addresses = {name: job.k3s.nodes[name].mesh_address for name in self._planned}
         self._addresses |= {name: entry.member.mesh_address for name, entry in roster.with_role("server").items()}

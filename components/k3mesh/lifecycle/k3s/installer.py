@@ -29,6 +29,8 @@ class Installer:
     def __init__(self, fleet: Fleet, job: K3sJob) -> None:
         self.fleet, self.plan, self.tokens = fleet, job.k3s, job.tokens
         self.online = job.online
+        self.client_ca: str | None = None
+        """Once a cluster has been rotated: a node that started with other CAs must restart."""
         self._releases = Releases(fleet, job.k3s.release_mirror, job.k3s.version)
 
     def _wanted(self, name: str, joining: Flags) -> tuple[services.Service, str, bool]:
@@ -37,7 +39,8 @@ class Installer:
 
     def observe(self, name: str) -> Observed:
         seen = observe(self.fleet, name, self.plan.nodes[name].role)
-        stale = seen.needs_renewal or self.fleet.call(name, control.needs_restart, *self._wanted(name, {}))
+        stale = seen.needs_renewal or bool(self.client_ca and seen.client_ca not in (self.client_ca, None))
+        stale = stale or self.fleet.call(name, control.needs_restart, *self._wanted(name, {}))
         return seen.model_copy(update={"stale": stale})
 
     def stage(self, name: str) -> None:

@@ -39,6 +39,8 @@ class Observed(Record):
     tombstone: bool = False
     bootstrapping: bool = False
     authority: str | None = None
+    client_ca: str | None = None
+    """The CAs of clients' certificates, as it got them at its last start."""
     ready: bool = False
     members: tuple[EtcdMember, ...] | None = None
 

@@ -1,18 +1,19 @@
 """Recover from lost quorum with one survivor, or from total loss with a snapshot."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
-from zipfile import BadZipFile
 
 from k3mesh.kube.client import Kube
 from k3mesh.lifecycle.k3s import agents, labels, servers
+from k3mesh.lifecycle.k3s.backups import snapshot_file
+from k3mesh.lifecycle.k3s.bootstrap_data import BootstrapData
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
+from k3mesh.lifecycle.k3s.installer import Installer
 from k3mesh.lifecycle.k3s.membership import Survey, proven_versions, refuse_bad_upgrade
+from k3mesh.lifecycle.k3s.rotation import stored
+from k3mesh.lifecycle.k3s.rotation.revoke import revoke
 from k3mesh.lifecycle.lock import locked_fleet
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
@@ -42,6 +43,8 @@ class Restoration:
     with_data: list[str]
     lost: list[str]
     snapshot: Path | None
+    data: BootstrapData | None = None
+    """The snapshot's."""
     goes_back: bool = False
     """To a release that cannot read the present data."""
     resumes: bool = False
@@ -55,7 +58,7 @@ class Restoration:
         if self.resumes:
             going_on = f"The restore on {self.first} was cut short, and goes on: the other servers join it."
             return [going_on, *lost, last]
-        source = f"the snapshot {self.snapshot}" if self.snapshot else "its own copy of the data"
+        source = f"the snapshot {self.snapshot.name}" if self.snapshot else "its own copy of the data"
         steps = [f"{self.first} becomes the only etcd member, with {source}. Any later write is lost."]
         if self.goes_back:
             steps.append(f"Every node goes back to {self.job.k3s.version}. The snapshot must not be a later release's.")
@@ -85,6 +88,10 @@ def choose_first(survey: Survey, named: str | None, has_snapshot: bool, committe
 
 
 def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restoration:
+    data = snapshot_file.checked(snapshot, job.tokens.server_passwords, job.k3s) if snapshot else None
+    if snapshot and data and data.ca_hash != job.tokens.ca_hash:
+        why = "is another cluster's, with the same token but another CA. Build a new stack with restoreFrom."
+        raise snapshot_file.refusal(snapshot, why)
     with Fleet(job.access) as fleet:
         job = job.without(_dead(fleet))
         survey = ControlPlane(fleet, job, read_roster(fleet, best_effort=True)).settled()
@@ -103,6 +110,7 @@ def prepare(job: ClusterJob, named: str | None, snapshot: Path | None) -> Restor
         with_data=survey.with_data,
         lost=[name for name in lost if not begun or name not in survey.members],
         snapshot=snapshot,
+        data=data,
         goes_back=bool(downgrade_fault(proven_versions(survey), Version.parse(job.k3s.version))),
         resumes=bool(begun),
     )
@@ -126,52 +134,66 @@ def restore(plan: Restoration) -> list[str]:
         installer, kube = control_plane.installer, Kube(fleet, [first])
         moved = {} if plan.resumes else _reset_all(control_plane, plan)
         _shut_out(fleet, job, roster, plan.lost)
-        if plan.snapshot:
-            installer.apply(first, installer.joining(first))
-        else:
-            fleet.call(first, control.start, unit=_UNIT)
-        # Before its Node can be Ready, a rebuilt host's old password must go.
-        kube.forget_password(first)
-        installer.await_healthy(first, kube)
+        start_alone(control_plane, first, kube, as_planned=bool(plan.snapshot))
         _forget_nodes(kube, plan, control_plane.survey())
         notes = servers.converge(control_plane)
         # Their caches may be newer than the data.
         agents.converge(installer, restart_all=True)
+        # A snapshot from before a rotation has brought back what that revoked.
+        notes += revoke(control_plane)
         labels.reconcile(kube, job.k3s)
         fleet.each([*plan.others, first], lambda name: fleet.call(name, reset.finish))
     return [*notes, *(f"{name}: its old data is in {folder}." for name, folder in moved.items() if folder)]
 
 
+def start_alone(control_plane: ControlPlane, name: str, kube: Kube, *, as_planned: bool = True) -> None:
+    installer = control_plane.installer
+    stored.follow(control_plane, control_plane.glance())
+    if as_planned:
+        installer.apply(name, installer.joining(name))
+    else:
+        installer.fleet.call(name, control.start, unit=_UNIT)
+    # Before its Node can be Ready, a rebuilt host's old password must go.
+    kube.forget_password(name)
+    installer.await_healthy(name, kube)
+
+
+def send(installer: Installer, name: str, snapshot: Path) -> None:
+    progress(name, "receiving the snapshot")
+    with snapshot_file.unzipped(snapshot) as file:
+        transfer.upload(installer.fleet, name, file, _UPLOAD)
+    installer.stage(name)
+
+
 def _reset_all(control_plane: ControlPlane, plan: Restoration) -> dict[str, str | None]:
     """Leaves every server stopped, and only the first with data. Returns where each one's old data is."""
     fleet, installer, first = control_plane.fleet, control_plane.installer, plan.first
-    if not plan.snapshot and control_plane.glance().ready:
-        raise Failure("etcd has found its quorum again in the meantime, so nothing was changed.")
     if plan.snapshot:
-        progress(first, "receiving the snapshot")
-        with _unzipped(plan.snapshot) as snapshot:
-            transfer.upload(fleet, first, snapshot, _UPLOAD)
-        installer.stage(first)
+        send(installer, first, plan.snapshot)
+    elif (survey := control_plane.glance()).ready:
+        raise Failure("etcd has found its quorum again in the meantime, so nothing was changed.")
+    else:
+        stored.follow(control_plane, survey)
     if first not in plan.with_data:
         installer.apply(first, {"token": installer.tokens.server_password}, wake=False)
     # Until all that could make a second cluster is out of the way, no reboot may start either side.
     rivals = [name for name in plan.with_data if name != first]
     fleet.each([first, *plan.others], lambda name: fleet.call(name, control.stop, unit=_UNIT, for_good=name == first))
     fleet.each(rivals, lambda name: fleet.call(name, reset.set_tombstone, present=True))
-    outcome = _reset(fleet, plan)
+    outcome = reset_etcd(installer, first, token_hex(8), plan.data)
     if not outcome["done"]:
         fleet.each(rivals, lambda name: fleet.call(name, reset.set_tombstone, present=False))
         fleet.each(plan.with_data, lambda name: fleet.call(name, control.start, unit=_UNIT))
-        hint = "A snapshot must be this cluster's. " if plan.snapshot else ""
-        text = f"k3s did not reset etcd. {hint}The servers were started as they were. k3s said:\n{outcome['said']}"
+        text = f"k3s did not reset etcd. The servers were started as they were. k3s said:\n{outcome['said']}"
         raise HostFailure(first, text)
     moved = fleet.each(plan.others, lambda name: fleet.call(name, control.set_database_aside, unit=_UNIT))
     return {first: outcome["copy"], **moved}
 
 
-def _reset(fleet: Fleet, plan: Restoration) -> reset.Outcome:
-    """A lost answer says nothing of the reset, which goes on without us. So then we look."""
-    first, attempt, snapshot = plan.first, token_hex(8), _UPLOAD if plan.snapshot else None
+def reset_etcd(installer: Installer, first: str, attempt: str, data: BootstrapData | None) -> reset.Outcome:
+    """`data` is that of the snapshot that was sent. A lost answer says nothing of the reset, so then we look."""
+    fleet, snapshot = installer.fleet, _UPLOAD if data else None
+    tokens = {"token": data.server_password, "agent-token": data.agent_password} if data else None
     progress(first, "resetting etcd")
 
     def look() -> reset.Outcome | HostFailure:
@@ -182,7 +204,7 @@ def _reset(fleet: Fleet, plan: Restoration) -> reset.Outcome:
             return failure
 
     try:
-        return fleet.call_within(LONG_SECONDS, first, reset.perform, attempt, snapshot, plan.job.k3s.version)
+        return fleet.call_within(LONG_SECONDS, first, reset.perform, attempt, snapshot, installer.plan.version, tokens)
     except HostFailure as failure:
         progress(first, f"looking at how the reset went, after: {failure}")
     if isinstance(seen := poll(look, lambda seen: isinstance(seen, dict), _RECONNECT_SECONDS), HostFailure):
@@ -191,21 +213,6 @@ def _reset(fleet: Fleet, plan: Restoration) -> reset.Outcome:
             f"Run this restore again once it answers. {seen}"
         )
     return seen
-
-
-@contextmanager
-def _unzipped(snapshot: Path) -> Iterator[Path]:
-    """With etcd-snapshot-compress, a snapshot is a zip archive of one file."""
-    if snapshot.suffix != ".zip":
-        yield snapshot
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            shutil.unpack_archive(snapshot, folder)
-            (inner,) = (path for path in Path(folder).rglob("*") if path.is_file())
-        except (shutil.ReadError, BadZipFile, ValueError):
-            raise Failure(f"{snapshot} is not a zip archive of one snapshot, so nothing was changed.") from None
-        yield inner
 
 
 def _shut_out(fleet: Fleet, job: ClusterJob, roster: Roster, lost: list[str]) -> None:

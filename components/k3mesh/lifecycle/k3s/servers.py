@@ -4,6 +4,7 @@ from k3mesh.kube.client import Kube
 from k3mesh.lifecycle.k3s import admins, membership
 from k3mesh.lifecycle.k3s.control_plane import ControlPlane
 from k3mesh.lifecycle.k3s.membership import Action, Step, Survey
+from k3mesh.lifecycle.k3s.rotation import stored
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node import services
 from k3mesh.node.k3s import control, snapshots
@@ -32,15 +33,13 @@ def converge(servers: ControlPlane) -> list[str]:
         # Only on the disk, so that a broken bucket blocks no upgrade.
         snapshot = fleet.call_within(LONG_SECONDS, survey.ready[0], snapshots.save, name="before-upgrade", upload=False)
         notes.append(f"Before the change to {version}, {survey.ready[0]} saved the snapshot {snapshot['name']}.")
-    taken: list[Step] = []
-    while step := membership.next_step(survey):
-        if taken.count(step) == 2:
-            raise Failure(
-                f"{step.server or 'The servers'}: twice it did not help to {step.action.value}. See its journal."
-            )
-        taken.append(step)
-        notes += _take(servers, survey, step)
+    if data := stored.follow(servers, survey):
+        if stored.is_outdated(data, servers.tokens):
+            # Repairs and other edits come first, with the old tokens. New servers wait, and so start only once.
+            _take_steps(servers, servers.survey(), notes, admit=False)
+            notes.append(stored.replace(servers, data))
         survey = servers.survey()
+    survey = _take_steps(servers, survey, notes, admit=True)
     # What is left to write restarts nothing: the join URL and the token.
     for name in installer.online("server"):
         if not survey.seen[name].stale:
@@ -48,6 +47,21 @@ def converge(servers: ControlPlane) -> list[str]:
     # Here, so that it also follows a restore, which brings back the binding of its time.
     admins.bind(Kube(fleet, survey.ready), installer.plan.oidc)
     return notes
+
+
+def _take_steps(servers: ControlPlane, survey: Survey, notes: list[str], *, admit: bool) -> Survey:
+    taken: list[Step] = []
+    while step := membership.next_step(survey):
+        if step.action is Action.JOIN and step.server not in survey.members and not admit:
+            break
+        if taken.count(step) == 2:
+            raise Failure(
+                f"{step.server or 'The servers'}: twice it did not help to {step.action.value}. See its journal."
+            )
+        taken.append(step)
+        notes += _take(servers, survey, step)
+        survey = servers.survey()
+    return survey
 
 
 def _take(servers: ControlPlane, survey: Survey, step: Step) -> list[str]:

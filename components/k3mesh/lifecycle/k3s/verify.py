@@ -8,7 +8,7 @@ from k3mesh.lifecycle.k3s.joining import unreachable_server, working_join_url
 from k3mesh.lifecycle.k3s.observed import expiry
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
-from k3mesh.node.k3s import api
+from k3mesh.node.k3s import api, record
 from k3mesh.node.network import probe
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.outcomes import Verified
@@ -25,7 +25,10 @@ _FIRST_CONTACT_SECONDS = 10
 OFFLINE_BUT_RUNNING = (
     "It is listed in offline, but answers in the mesh. It learns of no new host, so those cannot reach what runs on it."
 )
-OFFLINE_FIX = "Take it out of offline and run pulumi up; or power it off, after kubectl drain if it has pods."
+OFFLINE_FIX = (
+    "Take it out of offline, or with allowOffline change reconcile, and run pulumi up; or power it off, after "
+    "kubectl drain if it has pods."
+)
 
 
 def run(fleet: Fleet, job: ClusterJob) -> Verified:
@@ -46,6 +49,8 @@ def run(fleet: Fleet, job: ClusterJob) -> Verified:
     fleet.each(nodes, lambda name: working_join_url(fleet, name, job.k3s.nodes[name].join_urls, job.tokens))
     progress("endpoint", "every node verifies TLS at its join address")
     _packaged_parts_exist(kube, job.addons)
+    copy = job.for_servers().to_json() if job.mesh.ssh_keys else None
+    fleet.each(servers, lambda name: fleet.call(name, record.keep, copy))
     notes = _offline_but_running(fleet, job)
     first_expiry = min(expiry(certificate) for node in seen.values() for certificate in node.certificates)
     return Verified(first_expiry=first_expiry, notes=(*notes, *_from_this_machine(job)))

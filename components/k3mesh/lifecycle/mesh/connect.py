@@ -60,7 +60,7 @@ def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> t
     }
     one_use_key = keys.public_key(keys.one_use_host_key(keyring.seed, name)) if member.login.provisioned else None
     ports = [*profile.free_tcp, *member.claims]
-    host = fleet.call_within(LONG_SECONDS, name, prepare, marker, profile.packages, one_use_key, ports)
+    host = fleet.call_within(LONG_SECONDS, name, prepare, marker, keyring.owners, profile.packages, one_use_key, ports)
     if host["installed"]:
         progress(name, f"installed {', '.join(host['installed'])}")
     shared = profile.shared_address

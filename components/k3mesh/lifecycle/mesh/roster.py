@@ -13,8 +13,8 @@ def read_roster(fleet: Fleet, *, best_effort: bool = False) -> Roster:
         fleet.logins.setdefault(name, login)
 
     def ask(names: list[str]) -> list[Roster]:
-        owner = access.keyring.owner
-        copies, failures = fleet.attempt(names, lambda name: fleet.call(name, mesh.read_roster, owner=owner))
+        owners = access.keyring.owners
+        copies, failures = fleet.attempt(names, lambda name: fleet.call(name, mesh.read_roster, owners=owners))
         # Taking silence for an empty roster would let Pulumi delete VMs that nobody has drained.
         if not best_effort and not any(copies.values()) and failures.keys() & access.logins.keys():
             raise Failure.of("The list of the mesh's members could not be read:", failures.values())
@@ -26,4 +26,6 @@ def read_roster(fleet: Fleet, *, best_effort: bool = False) -> Roster:
     roster = max(copies, key=lambda copy: copy.serial, default=Roster())
     for name, entry in roster.entries.items():
         fleet.logins.setdefault(name, entry.member.login)
+        if entry.member.nat:
+            fleet.in_mesh[name] = entry.member.mesh_address, entry.ssh_port
     return roster

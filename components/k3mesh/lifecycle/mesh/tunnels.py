@@ -1,5 +1,6 @@
 """Give every host its peers and firewall for a roster, and prove the paths between them."""
 
+from functools import partial
 from typing import Literal
 
 from k3mesh.node.network import mesh as link, probe
@@ -7,7 +8,7 @@ from k3mesh.plan.mesh import INTERFACE, MeshPlan
 from k3mesh.plan.network.paths import Paths
 from k3mesh.plan.roster import Roster
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import Failure, progress
+from k3mesh.remote.report import Failure, poll, progress
 from k3mesh.render import wireguard
 from k3mesh.render.desired import DesiredState
 
@@ -32,9 +33,20 @@ def push(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:
             progress(name, f"updated the {', '.join(changed)}")
 
     record(fleet, mesh, roster)
-    _, failures = fleet.attempt([*mesh.online, *departing], apply)
+    # A new port cuts the way to these. They go first, and are back once the others have it too.
+    relayed = fleet.relayed([*mesh.online, *departing])
+    _, cut_off = fleet.attempt(relayed, apply)
+    _, failures = fleet.attempt([name for name in (*mesh.online, *departing) if name not in relayed], apply)
+    for name in cut_off:
+        poll(partial(_answers_anew, fleet, name), bool, _HANDSHAKE_SECONDS)
+    failures |= fleet.attempt(cut_off, apply)[1]
     if ours := [failure for name, failure in failures.items() if name not in departing]:
         raise Failure.of("The mesh could not be set up:", ours)
+
+
+def _answers_anew(fleet: Fleet, name: str) -> bool:
+    fleet.leave(name)
+    return fleet.answers(name)
 
 
 def prove(fleet: Fleet, mesh: MeshPlan) -> list[str]:

@@ -65,10 +65,13 @@ def is_ready() -> bool:
     return request("GET", "/readyz", seconds=6)[0] == 200
 
 
+def as_server(method: str, path: str, body: Any, password: str, seconds: float) -> tuple[int, Any]:
+    login = base64.b64encode(f"server:{password}".encode()).decode()
+    return _exchange(method, path, body, {"Authorization": f"Basic {login}"}, seconds)
+
+
 def members() -> list[dict[str, Any]] | None:
-    password = (read(TOKEN) or "").strip().rpartition("::")[2]
-    headers = {"Authorization": f"Basic {base64.b64encode(password.encode()).decode()}"}
-    status, answer = _exchange("GET", "/db/info", None, headers, 6)
+    status, answer = as_server("GET", "/db/info", None, (read(TOKEN) or "").strip().rpartition("::server:")[2], 6)
     return list(answer["members"]) if status == 200 else None
 
 

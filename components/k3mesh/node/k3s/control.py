@@ -38,6 +38,7 @@ def observe(unit: str) -> dict[str, Any]:
         "tombstone": (DATABASE / "etcd/tombstone").exists(),
         "bootstrapping": "cluster-init" in (read(JOIN_CONFIG) or ""),
         "authority": read(DATA / "server/tls/server-ca.crt"),
+        "client_ca": read(DATA / "agent/client-ca.crt"),
         "ready": ready,
         "members": api.members() if ready else None,
     }

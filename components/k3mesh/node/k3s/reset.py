@@ -1,7 +1,9 @@
 """Make this server etcd's only member, and remember how that went: the operator may not be there to hear it."""
 
+import json
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
@@ -21,8 +23,8 @@ class Outcome(TypedDict):
     said: str
 
 
-def perform(attempt: str, snapshot: str | None, version: str) -> Outcome:
-    """With k3s stopped. Keeps the data unless given a snapshot, which k3s of `version` reads."""
+def perform(attempt: str, snapshot: str | None, version: str, tokens: Mapping[str, str] | None = None) -> Outcome:
+    """With k3s stopped. Keeps the data unless given a snapshot, which k3s of `version` reads with its `tokens`."""
     with exclusive():
         _undo_if_cut_short()
         copy = new_folder_for_old_data() if _ETCD.exists() else None
@@ -32,7 +34,7 @@ def perform(attempt: str, snapshot: str | None, version: str) -> Outcome:
         joining = read(JOIN_CONFIG) or ""
         store("reset", attempt=attempt, state="begun", copy=copy and str(copy), joining=joining, said="")
         try:
-            said = _run_k3s(joining, snapshot, version)
+            said = _run_k3s(joining, snapshot, version, tokens or {})
         except (HostError, OSError) as error:
             said = str(error)
         if snapshot:
@@ -47,9 +49,10 @@ def perform(attempt: str, snapshot: str | None, version: str) -> Outcome:
     return outcome(attempt)
 
 
-def _run_k3s(joining: str, snapshot: str | None, version: str) -> str:
+def _run_k3s(joining: str, snapshot: str | None, version: str, tokens: Mapping[str, str]) -> str:
     # k3s refuses to reset while it has a server to join, and to reset twice in a row.
-    write(JOIN_CONFIG, "".join(line for line in joining.splitlines(True) if not line.startswith("server:")))
+    kept = [line for line in joining.splitlines(True) if line.partition(":")[0] not in ("server", *tokens)]
+    write(JOIN_CONFIG, "".join([*kept, *(f"{flag}: {json.dumps(value)}\n" for flag, value in tokens.items())]))
     (DATABASE / "reset-flag").unlink(missing_ok=True)
     # A staged release is not installed yet, so that after a refusal the old data still has its own.
     binary = release.binary_of(version) if snapshot else release.BINARY

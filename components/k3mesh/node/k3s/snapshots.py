@@ -3,7 +3,7 @@
 import re
 from typing import TypedDict
 
-from ..system import HostError, exclusive, run, tail
+from ..system import HostError, exclusive, load, run, store, tail
 from .control import DATABASE
 from .release import BINARY
 
@@ -35,6 +35,22 @@ def save(name: str, upload: bool) -> File:
         text = f"the snapshot {snapshot['name']} is on its disk, but not in the bucket."
         raise HostError(f"{text} Check backups.s3 and its two keys, and see journalctl -u k3s. It said:\n{tail(said)}")
     return snapshot
+
+
+def prove_upload(settings: str) -> File | None:
+    """None if an upload with the settings of this digest has succeeded here before."""
+    if load("k3s").get("uploaded_with") == settings:
+        return None
+    snapshot = save("upload-check", upload=True)
+    with exclusive():
+        store("k3s", uploaded_with=settings)
+    return snapshot
+
+
+def delete(name: str) -> None:
+    with exclusive():
+        for folder in (FOLDER, FOLDER.with_name(".metadata")):
+            (folder / name).unlink(missing_ok=True)
 
 
 def _try_to_save(name: str, upload: bool) -> tuple[File | None, int, str]:

@@ -25,9 +25,11 @@ class Prepared(TypedDict):
     setup: str
 
 
-def prepare(marker: dict[str, str], needed: Sequence[str], one_use_key: str | None, ports: list[int]) -> Prepared:
+def prepare(
+    marker: dict[str, str], owners: list[str], needed: Sequence[str], one_use_key: str | None, ports: list[int]
+) -> Prepared:
     with exclusive():
-        if (facts.binding_marker() or marker)["owner"] != marker["owner"]:
+        if (facts.binding_marker() or marker)["owner"] not in owners:
             raise HostError("another cluster has claimed it since preflight. Remove it from one of the two.")
         store("marker", format=FORMAT, ports=sorted({*load("marker").get("ports", []), *ports}), **marker)
         if one_use_key:
@@ -43,9 +45,13 @@ def prepare(marker: dict[str, str], needed: Sequence[str], one_use_key: str | No
         "installed": installed,
         "links": facts.links(),
         "setup": setup.revision(),
-        # The login command passes on $SSH_CONNECTION, which sudo would drop.
-        "ssh_port": int(sys.argv[-1]),
+        "ssh_port": ssh_port(),
     }
+
+
+def ssh_port() -> int:
+    # The login command passes on $SSH_CONNECTION, which sudo would drop.
+    return int(sys.argv[-1])
 
 
 def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: int, placeholder: str) -> list[str]:
@@ -64,8 +70,8 @@ def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: in
     return [name for name, action in zip(("firewall", "tunnel", "tunnel watch"), done, strict=True) if action]
 
 
-def read_roster(owner: str) -> dict[str, Any] | None:
-    return (load("roster") or None) if load("marker").get("owner") == owner else None
+def read_roster(owners: list[str]) -> dict[str, Any] | None:
+    return (load("roster") or None) if load("marker").get("owner") in owners else None
 
 
 def write_roster(roster: dict[str, Any]) -> None:

@@ -51,5 +51,10 @@ def cautions(
         )
     if not hetzner and spec.hetzner != HetznerSpec():
         yield "The settings under hetzner have no effect, since no pool is at Hetzner."
+    if spec.restore_from:
+        yield (
+            "restoreFrom starts the snapshot's workloads, with its Secrets, so they can act as the original's do. "
+            "No snapshot is uploaded while it is set: remove it once this is the real cluster."
+        )
     if spec.offline:
         yield f"Offline, so left as they are: {abridge(spec.offline)}."

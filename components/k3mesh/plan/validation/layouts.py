@@ -28,6 +28,9 @@ def ranges(spec: ClusterSpec) -> dict[str, str]:
 def layout_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     for name, pool in spec.pools.items():
         yield from _pool_problems(f"pools.{name}", pool)
+        if pool.allow_offline and pool.role != "agent":
+            text = f"is for agents only. Remove it, and list a {pool.role} that is down in offline."
+            yield Problem(f"pools.{name}.allowOffline", text)
     yield from _role_problems(spec, nodes)
     yield from duplicates(nodes)
     yield from _range_problems(spec, nodes)

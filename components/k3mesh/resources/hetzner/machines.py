@@ -56,7 +56,8 @@ class HetznerMachines(pulumi.ComponentResource):
             name=plan.cluster,
             public_key=Output.unsecret(self._keyring.apply(lambda keyring: keys.public_key(keyring.vm_key))),
             labels=self._labels,
-            opts=self._options.merge(ResourceOptions(delete_before_replace=True)),
+            # Its replacement would draw the VMs in. After a rotation they get their key in their user data.
+            opts=self._options.merge(ResourceOptions(delete_before_replace=True, ignore_changes=["publicKey"])),
         )
         self._groups = {
             group: hcloud.PlacementGroup(
@@ -193,7 +194,7 @@ class HetznerMachines(pulumi.ComponentResource):
 
 def _user_data(node: str, keyring: Keyring) -> str:
     key = keys.one_use_host_key(keyring.seed, node)
-    return user_data(key, keys.public_key(key))
+    return user_data(key, keys.public_key(key), keys.public_key(keyring.vm_key) if keyring.former_vm_keys else None)
 
 
 def _rule_arguments(rules: list[Rule]) -> list[hcloud.FirewallRuleArgs]:

@@ -1,0 +1,1 @@
+"""Snapshots: saving, finding and checking them."""

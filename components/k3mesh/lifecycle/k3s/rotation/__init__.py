@@ -1,0 +1,1 @@
+"""Replace the tokens, and the CA that signs clients' certificates."""
