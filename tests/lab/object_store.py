@@ -23,7 +23,7 @@ class ObjectStore:
             keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
             identity = {"name": "k3s", "credentials": [keys], "actions": ["Admin", "Read", "List", "Write"]}
             write(config := folder / "s3.json", json.dumps({"identities": [identity]}))
-            options = f"-dir={folder}", "-ip=198.51.100.2", "-volume.port=8081", "-master.volumeSizeLimitMB=256"
+            options = f"-dir={folder}", "-ip=198.51.100.2", "-volume.port=8334", "-master.volumeSizeLimitMB=256"
             lab.spawn("s3", programs.seaweedfs(), "server", *options, "-volume.max=40", "-s3", f"-s3.config={config}")
         until(lambda: self.call("list_buckets"), 90, "the S3 server", 1)
 
