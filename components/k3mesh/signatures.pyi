@@ -44,6 +44,7 @@ class ClusterSpec(_ClusterSpec):
         ssh_cidrs: Sequence[str] | None = ...,
         ssh_keys: Mapping[str, Sequence[str]] | None = ...,
         oidc: _Oidc | Mapping[str, Any] | None = ...,
+        rotate: int | None = ...,
         endpoint: _EndpointSpec | Mapping[str, Any] | None = ...,
         network: _Network | Mapping[str, Any] | None = ...,
         cni: Literal["flannel", "none"] | None = ...,
@@ -56,6 +57,7 @@ class ClusterSpec(_ClusterSpec):
         hetzner_volumes: bool | None = ...,
         hetzner: _HetznerSpec | Mapping[str, Any] | None = ...,
         backups: _Backups | Mapping[str, Any] | None = ...,
+        restore_from: str | None = ...,
         k3s: Mapping[str, Any] | None = ...,
         setup: _Setup | Mapping[str, Any] | None = ...,
         release_mirror: str | None = ...,
@@ -204,6 +206,7 @@ class Pool(_Pool):
         taints: Sequence[str] | None = ...,
         k3s: Mapping[str, Any] | None = ...,
         setup: _Setup | Mapping[str, Any] | None = ...,
+        allow_offline: bool | None = ...,
         airgap_images: bool | None = ...,
     ) -> None: ...
 

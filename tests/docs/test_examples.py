@@ -60,7 +60,9 @@ def test_the_readme_starts_with_init_and_the_commands_that_it_prints(tmp_path, m
 @pytest.mark.parametrize("fragment", blocks("yaml", PAGES[1:]))
 def test_settings_change_the_plan(fragment):
     plans = [plan_settings(written) for written in (HETZNER, HETZNER | yaml.safe_load(fragment))]
-    before, after = (dataclasses.replace(plan, spec=None, nodes=None) for plan in plans)
+    before, after = (
+        (dataclasses.replace(plan, spec=None, nodes=None), plan.spec.rotate, plan.spec.restore_from) for plan in plans
+    )
     assert after != before
 
 

@@ -214,3 +214,30 @@ def test_a_snapshot_and_its_token_bring_the_cluster_to_a_blank_host(cluster):
     assert cluster.out("s3", f"cat {DATA}/token") == token
     assert cluster.kubectl("get secret kept -o jsonpath={.data.word} | base64 -d", via="s3") == "swordfish"
     assert not cluster.kubectl("get configmap later --ignore-not-found", via="s3")
+
+
+def test_a_changed_agent_token_starts_once_and_a_rotated_token_only_as_the_new_one(cluster):
+    config = COMMON | {"node-name": "restored", "agent-token": "changed"}
+    cluster.lab.sh("s3", "systemctl stop k3s")
+    cluster.start("s3", config)
+    cluster.wait_active("s3")
+    cluster.lab.sh("s3", "systemctl stop k3s")
+    assert "passwd newer than datastore" in cluster.refusal("s3", config)
+    cluster.lab.sh("s3", f"rm {DATA}/cred/passwd")
+    cluster.start("s3", config)
+    cluster.wait_active("s3")
+
+    rotate = """-u server:server-password -X PUT -d '{"newToken": "next"}'"""
+    assert cluster.status("s3", "/v1-k3s/token", rotate) == 200
+    assert cluster.status("s3", "/v1-k3s/config", "-u server:next") == 401
+    until(
+        lambda: cluster.out(
+            "s3", f"grep -ac /bootstrap/$(printf next | sha256sum | cut -c-12) {DATA}/db/etcd/member/snap/db"
+        ),
+        10,
+        "etcd's file",
+    )
+    cluster.lab.sh("s3", "systemctl stop k3s")
+    assert "different token" in cluster.refusal("s3", config)
+    cluster.start("s3", config | {"token": "next"})
+    cluster.wait_active("s3")

@@ -32,7 +32,7 @@ FIRST_RELEASE = {
     ("k3mesh-agents", COMMAND): "k3mesh-agents-agents k3mesh-agents-labels",
 }
 ADDED_SINCE = {
-    ("k3mesh", COMMAND): "k3mesh-handover k3mesh-resolve",
+    ("k3mesh", COMMAND): "k3mesh-handover k3mesh-resolve k3mesh-revoke",
     ("k3mesh", "pulumi:providers:kubernetes"): "k3mesh-addons",
     ("k3mesh", "kubernetes:apps/v1:DeploymentPatch"): "k3mesh-dns",
     ("k3mesh", "k3mesh:index:Ingress"): "k3mesh-ingress",
@@ -129,7 +129,7 @@ def test_options(segment):
     assert {name for name, phase in phases.items() if phase.request.deleteBeforeReplace} == REPEATING
     assert {name for name, phase in phases.items() if "triggers" in phase.inputs} == REPEATING
     assert {name for name, phase in phases.items() if "delete" in phase.inputs} == {"cleanup"}
-    assert {name for name, phase in phases.items() if "create" not in phase.inputs} == {"cleanup", "record"}
+    assert {name for name, phase in phases.items() if "create" not in phase.inputs} == {"cleanup", "record", "revoke"}
     assert {name for name, phase in phases.items() if phase.request.ignoreChanges} == {"secrets", "found"}
     for name in ("secrets", "found"):
         assert set(phases[name].request.ignoreChanges) >= set(phases[name].inputs)

@@ -16,6 +16,8 @@ BACKUPS, CHARTS = "unit/test_backups_and_upgrades.py", "unit/test_chart_phases.p
 RETIRE, REBOOT, RESTORE = "lifecycle/k3s/retire.py", "lifecycle/reboot.py", "lifecycle/k3s/restore.py"
 PATCH, PATCHES = "lifecycle/patch.py", "scripted/test_patches.py"
 SHAPES = "scripted/test_shapes.py"
+STORED, ROTATION = "lifecycle/k3s/rotation/stored.py", "scripted/test_rotation.py"
+SNAPSHOTS, SECRETS = "unit/test_snapshots.py", "unit/test_next_secrets.py"
 PLANE, FIREWALL = "lifecycle/k3s/control_plane.py", "render/firewall.py"
 
 _TABLE = {
@@ -104,6 +106,36 @@ _TABLE = {
     "files that k3s reads": ("node/host/setup.py", '["files"], held)', '["files"], [])', "unit/test_setup.py"),
     "a server that is cut off": ("node/holder.py", "if not is_a_server:", "if True:", "unit/test_failover.py"),
     "a VM that was left off": ("lifecycle/hetzner/resize.py", 'if vm.status != "running"', "if False", SHAPES),
+    "a snapshot before a rotation": (
+        STORED,
+        "fleet.call_within(LONG_SECONDS, name, snapshots.save,",
+        "dict(",
+        ROTATION,
+    ),
+    "every server for a rotation": (STORED, "if unfit := [", "if unfit := [] and [", ROTATION),
+    "the new token on all servers": (
+        STORED,
+        "servers.fleet.each(names, lambda name: servers.fleet.call(name, rotation",
+        "servers.fleet.each([], lambda name: servers.fleet.call(name, rotation",
+        ROTATION,
+    ),
+    "revoking again after a restore": (RESTORE, "notes += revoke(control_plane)", "pass", ROTATION),
+    "a snapshot's CA": (RESTORE, "data.ca_hash != job.tokens.ca_hash", "False", ROTATION),
+    "a snapshot's checksum": ("lifecycle/k3s/backups/snapshot_file.py", "not _is_whole(file)", "False", SNAPSHOTS),
+    "a later token in the bucket": (
+        "lifecycle/k3s/backups/snapshots.py",
+        "origin.cluster in unopened",
+        "False",
+        SNAPSHOTS,
+    ),
+    "passwords that are newer than etcd's": ("node/k3s/rotation.py", "os.utime(PASSWORDS, (0, 0))", "pass", SECRETS),
+    "the old secrets at a rotation": (
+        "lifecycle/hosts/next_secrets.py",
+        "(new_secrets(), *before.rotations)",
+        "(new_secrets(),)",
+        SECRETS,
+    ),
+    "uploads in a drill": ("spec/cluster.py", "None if self.restore_from else ", "", SNAPSHOTS),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

@@ -145,8 +145,9 @@ def test_it_foresees_a_refusal(site, from_wheel):
 def test_a_git_url_builds_a_cluster_at_hetzner(site, from_git):
     for name in site.lab.host_names():
         site.lab.host(name).remove()
-    for old, new in (("balancer, count: 2", 1), ("server, count: 3", 1), ("agent, count: 2", 1)):
+    for old, new in (("balancer, count: 2", 1), ("server, count: 3", 1), ("agent, count: 2", 0)):
         from_git.edit(old, f"{old[:-1]}{new}")
+    from_git.edit("pools: [web]", "pools: [server]")
     from_git.follow(site, typed=service.start(site.lab))
     assert site.kubectl("--context=cloud", "get", "nodes").count(" Ready ") == 1
     assert site.out("cloud-server-1", "cat /etc/rancher/k3s/config.yaml").startswith("# From git.")
@@ -160,6 +161,6 @@ def test_at_hetzner_it_knows_the_addresses_the_cost_and_what_is_frozen(site, fro
     assert found["nodes"]["server-1"]["addresses"][0] == made["servers"]["cloud-server-1"]["public_net"]["ipv4"]["ip"]
     assert found["cost"]["net"] == "34.98"
 
-    from_git.edit("server, count: 1, type: cpx22", "server, count: 1, type: cpx32")
+    from_git.edit("server, count: 1, type: cpx22", "server, count: 1, type: cax21")
     (problem,) = from_git.forecast(site, status=2)["problems"]
     assert f"{problem['path']}: {problem['message']}" in from_git.up(site, succeeds=False)

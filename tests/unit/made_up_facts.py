@@ -69,7 +69,7 @@ class World:
         ]
         self.holder = next(iter(job.online_balancers), None)
         self.hosts = {name: self._host(name, self._services(name)) for name in job.access.logins}
-        self.silent, self.from_here = {}, None
+        self.silent, self.from_here, self.bucket = {}, None, None
         self.history = {"bootstrapped": NOW - timedelta(days=30), "kubeconfig_expires": NOW + timedelta(days=300)}
         floating_ips = getattr(job.balancers.failover, "floating_ips", None)
         routed_to = dict.fromkeys(floating_ips or (), floating_ips and job.mesh.members[self.holder].login.identity)
@@ -134,7 +134,14 @@ class World:
         return facts
 
     def case(self):
-        facts = Facts(now=NOW, hosts=self.hosts, silent=self.silent, hetzner=self.hetzner, from_here=self.from_here)
+        facts = Facts(
+            now=NOW,
+            hosts=self.hosts,
+            silent=self.silent,
+            hetzner=self.hetzner,
+            from_here=self.from_here,
+            bucket=self.bucket,
+        )
         return Case(self.job, facts, History(**self.history))
 
     def report(self):

@@ -428,6 +428,26 @@ def an_old_cluster_without_snapshots(world):
     world.set(SERVERS, snapshots=[])
 
 
+@finds("bucket-stale", says="in the bucket is from 2026-06-10 11:30")
+def a_missed_upload(world):
+    world.bucket = {"newest": NOW - timedelta(hours=4)}
+
+
+@finds("bucket-stale", says="answers AccessDenied")
+def a_bucket_that_refuses_its_keys(world):
+    world.bucket = {"error": "s3://snapshots answers AccessDenied.", "refused": True}
+
+
+@finds()
+def a_bucket_that_only_the_servers_reach(world):
+    world.bucket = {"error": "s3://snapshots cannot be used from this machine."}
+
+
+@finds()
+def a_fresh_upload(world):
+    world.bucket = {"newest": NOW - timedelta(hours=3)}
+
+
 @finds()
 def a_young_cluster_without_snapshots(world):
     world.set(SERVERS, snapshots=[])

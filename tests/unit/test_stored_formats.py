@@ -41,7 +41,7 @@ def test_a_phase_says_its_title_first():
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("cleanup", "stored this cluster in format 2"), ("rotate", "has no phase rotate")]
+    ("name", "words"), [("cleanup", "stored this cluster in format 2"), ("shrink", "has no phase shrink")]
 )
 def test_a_newer_job_or_phase_is_refused(name, words):
     done = phase(name, {"format": 2, "access": "of another shape"})
