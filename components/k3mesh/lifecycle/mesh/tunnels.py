@@ -33,12 +33,11 @@ def push(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:
             progress(name, f"updated the {', '.join(changed)}")
 
     record(fleet, mesh, roster)
-    # A new port cuts the way to these. They go first, and are back once the others have it too.
+    # A new port or a restarted tunnel cuts the way to these. They go first, and are awaited after the others.
     relayed = fleet.relayed([*mesh.online, *departing])
     _, cut_off = fleet.attempt(relayed, apply)
     _, failures = fleet.attempt([name for name in (*mesh.online, *departing) if name not in relayed], apply)
-    for name in cut_off:
-        poll(partial(_answers_anew, fleet, name), bool, _HANDSHAKE_SECONDS)
+    fleet.each(relayed, lambda name: poll(partial(_answers_anew, fleet, name), bool, 2 * _HANDSHAKE_SECONDS))
     failures |= fleet.attempt(cut_off, apply)[1]
     if ours := [failure for name, failure in failures.items() if name not in departing]:
         raise Failure.of("The mesh could not be set up:", ours)
