@@ -58,6 +58,7 @@ class ClusterSpec(_ClusterSpec):
         hetzner: _HetznerSpec | Mapping[str, Any] | None = ...,
         backups: _Backups | Mapping[str, Any] | None = ...,
         restore_from: str | None = ...,
+        restore_volumes: bool | None = ...,
         k3s: Mapping[str, Any] | None = ...,
         setup: _Setup | Mapping[str, Any] | None = ...,
         release_mirror: str | None = ...,

@@ -128,13 +128,15 @@ _TABLE = {
         "False",
         SNAPSHOTS,
     ),
-    "passwords that are newer than etcd's": ("node/k3s/rotation.py", "os.utime(PASSWORDS, (0, 0))", "pass", SECRETS),
+    "passwords that are newer than etcd's": ("node/k3s/rotation.py", "    outdate_passwords()", "    pass", SECRETS),
     "the old secrets at a rotation": (
         "lifecycle/hosts/next_secrets.py",
         "(new_secrets(), *before.rotations)",
         "(new_secrets(),)",
         SECRETS,
     ),
+    "the original's volumes": ("lifecycle/k3s/backups/rebuild.py", "not source.takes_volumes", "False", ROTATION),
+    "the passwords after a refused restore": ("node/k3s/reset.py", "    outdate_passwords()\n", "", DATA),
     "uploads in a drill": ("spec/cluster.py", "None if self.restore_from else ", "", SNAPSHOTS),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }

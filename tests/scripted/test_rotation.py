@@ -12,7 +12,7 @@ from tests.scripted.test_cut_connections import THREE, VOLUMES, cuts, restoring
 from tests.scripted.world import World, job_of
 from tests.unit.layouts import REMOVED, edited
 from tests.unit.made_up_facts import SERVER_PASSWORD, certificate
-from tests.unit.made_up_snapshots import RECORD, bootstrap, sealed, snapshot_file
+from tests.unit.made_up_snapshots import RECORD, bootstrap, sealed, snapshot_file, value
 
 ALL = "servers agents revoke"
 SERVERS = ("server-1", "server-2", "server-3")
@@ -119,8 +119,8 @@ def test_another_clusters_snapshot_is_refused_before_any_host_is_asked(three, tm
     assert three.calls == []
 
 
-def from_snapshot(job, snapshot):
-    source = RestoreSource(snapshot=str(snapshot), secrets=RestoreSecrets(server_passwords=(SERVER_PASSWORD,)))
+def from_snapshot(job, snapshot, **more):
+    source = RestoreSource(**more, snapshot=str(snapshot), secrets=RestoreSecrets(server_passwords=(SERVER_PASSWORD,)))
     tokens = job.tokens.model_copy(update={"ca_hash": ""})
     return PHASES["found"].run(BootstrapJob(access=job.access, k3s=job.k3s, tokens=tokens, restore=source))
 
@@ -137,6 +137,17 @@ def test_a_new_stack_is_built_from_a_snapshot_under_tokens_of_its_own(three, ent
         world.up(job, ALL)
         assert set(world.cluster.nodes) == set(job.k3s.nodes)
         assert_rotated(world, job)
+
+
+def test_a_snapshot_with_hetzners_volumes_needs_the_word_that_the_original_is_gone(three, enter, tmp_path):
+    driver = value("/registry/csidrivers/csi.hetzner.cloud", b"driver")
+    job, snapshot = job_of(THREE), snapshot_file(tmp_path / "snapshot", bootstrap(sealed()), driver)
+    (world := World()).snapshot = three.copy().cluster
+    enter(world).up(job, "connect balance")
+    with pytest.raises(Failure, match="would detach the original's volumes"):
+        from_snapshot(job, snapshot)
+    assert not world.with_quorum()
+    assert from_snapshot(job, snapshot, takes_volumes=True).restored
 
 
 def test_restore_from_leaves_an_existing_cluster_alone(three, tmp_path):

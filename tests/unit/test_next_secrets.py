@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 
 from k3mesh.lifecycle.hosts import next_secrets, secrets
-from k3mesh.node.k3s import rotation
+from k3mesh.node.k3s import control, rotation
 from k3mesh.phases.jobs import SecretsJob
 from k3mesh.remote.report import Failure
 from k3mesh.resources.credentials import Supplied
@@ -65,6 +65,7 @@ def test_a_server_follows_etcd_and_owes_a_restart_only_if_it_differed(tmp_path, 
         (tmp_path / name).write_text(text)
         monkeypatch.setattr(rotation, name, tmp_path / name)
     stored = {}
+    monkeypatch.setattr(control, "PASSWORDS", rotation.PASSWORDS)
     monkeypatch.setattr(rotation, "exclusive", nullcontext)
     monkeypatch.setattr(rotation, "store", lambda unit, owed: stored.update({unit: owed}))
     rotation.expect("k3s.service", "K10::server:word", "word", agent)

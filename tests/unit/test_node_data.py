@@ -37,6 +37,7 @@ def data(tmp_path, monkeypatch):
     for name in ("db/etcd/data", "db/snapshots/nightly-1", "token", "agent-token", "tls/ca.key", "cred/passwd"):
         system.write(data / "server" / name, "old")
     system.write(tmp_path / "join.yaml", JOINING)
+    monkeypatch.setattr(control, "PASSWORDS", control.DATABASE.with_name("cred") / "passwd")
     return data
 
 
@@ -74,6 +75,13 @@ def test_a_reset_without_k3s_own_words_is_undone(data, ending):
     k3s_does(data, f"{MOVES_THE_DATA}; {ending}")
     assert not reset.perform("a", None, "")["done"]
     assert [(data / "server/db/etcd/data").read_text(), reset.JOIN_CONFIG.read_text()] == ["old", JOINING]
+
+
+def test_a_refused_snapshots_passwords_do_not_stop_the_next_start(data):
+    passwords = control.PASSWORDS
+    k3s_does(data, f"grep token: {reset.JOIN_CONFIG} > {passwords}; exit 1")
+    reset.perform("a", None, "", {"token": "older"})
+    assert (passwords.read_text(), passwords.stat().st_mtime) == ('token: "older"\n', 0)
 
 
 def test_a_reset_is_remembered_and_keeps_a_copy(data):

@@ -59,3 +59,4 @@ class RestoreSecrets(Stored):
 class RestoreSource(Record):
     snapshot: str
     secrets: RestoreSecrets
+    takes_volumes: bool = False

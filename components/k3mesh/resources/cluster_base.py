@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -125,12 +125,13 @@ class ClusterBase(pulumi.ComponentResource):
         self._plan = plan = applied(build_plan, self._spec, self._provisioned)
         self.join_address, self.sans, self.floating_ip = plan.endpoint.url, plan.endpoint.sans, plan.endpoint.address
         self.nodes = plan.apply(_node_table)
+        edited = plan.k3s, plan.balancers, plan.addons, self._tokens, self._failover
         return MeshArgs(
             plan.mesh,
             self._keyring,
             gate=self._check_takeover,
             setup_secrets=self._supplied.setup_secrets,
-            revision=applied(digest, plan.k3s, plan.balancers, self._tokens) if self._allows_offline else None,
+            revision=applied(digest, *filter(None, edited)) if self._allows_offline else None,
         )
 
     @property
@@ -143,8 +144,9 @@ class ClusterBase(pulumi.ComponentResource):
         return BalancerPairArgs(mesh, self._plan.balancers, self._failover)
 
     def server_args(self, mesh: Mesh, balancers: BalancerPair) -> K3sServersArgs:
+        source = partial(RestoreSource, takes_volumes=self.outline.spec.restore_volumes)
         snapshot, secrets = self.outline.spec.restore_from, self._supplied.restore_secrets
-        restore = applied(RestoreSource, snapshot=snapshot, secrets=secrets) if snapshot else None
+        restore = applied(source, snapshot=snapshot, secrets=secrets) if snapshot else None
         return K3sServersArgs(mesh, balancers, self._plan.k3s, self._tokens, restore)
 
     def agent_args(self, mesh: Mesh, servers: K3sServers) -> K3sAgentsArgs:

@@ -198,6 +198,9 @@ class ClusterSpec(Settings):
         None,
         description="For a new stack: the snapshot to build it from, as a file, a name in the bucket, or `latest`.",
     )
+    restore_volumes: Boolean = Field(
+        False, description="With `restoreFrom`: the original is gone, so this cluster may take its Hetzner volumes."
+    )
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Each goes to the roles that have it.")
     setup: Setup = Field(Setup(), description="Packages, files, a script and sysctls for every host.")
     release_mirror: Annotated[str, web_address] = Field(

@@ -68,6 +68,8 @@ def reset_cluster(settings):
     _check_reset(settings, snapshot)
     own = addresses.choose(settings, addresses.host_interfaces())
     token = bootstrap.server_token(settings)
+    if paths.PASSWORDS.exists():  # before it looks at the snapshot
+        bootstrap.write_tokens(settings, token)
     name = etcd.new_name(settings.node_name)
     folder = _unpack(paths.SERVER / snapshot, name, etcd.peer_url(own.node_ip)) if snapshot else paths.ETCD
     flags = {

@@ -1,8 +1,10 @@
 """Observe, install and restart k3s. Waiting and deciding are the operator's side's job."""
 
+import os
 import shutil
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from . import api, release
 DATA = Path("/var/lib/rancher/k3s")
 DATABASE = DATA / "server/db"
 JOIN_CONFIG = "/etc/rancher/k3s/config.yaml.d/50-k3mesh-join.yaml"
+PASSWORDS = DATA / "server/cred/passwd"
 NODE_PASSWORD = Path("/etc/rancher/node/password")
 _CERTIFICATES = ("agent/client-kubelet.crt", "agent/serving-kubelet.crt", "server/tls/client-admin.crt")
 
@@ -83,6 +86,12 @@ def stop(unit: str, for_good: bool) -> None:
     with exclusive():
         if services.status(unit)["UnitFileState"]:
             run("systemctl", *(["disable", "--now"] if for_good else ["stop"]), unit)
+
+
+def outdate_passwords() -> None:
+    """Older than etcd's copy, the file is replaced at the next start. Newer, it would stop that start."""
+    with suppress(FileNotFoundError):
+        os.utime(PASSWORDS, (0, 0))
 
 
 def new_folder_for_old_data() -> Path:

@@ -32,6 +32,8 @@ def _number(encoded: bytes) -> int:
 
 def newest(path: Path, keys: bytes) -> Value | None:
     """The last one written under a key that matches. The file also holds earlier and deleted ones."""
+    if not path.exists() or not path.stat().st_size:
+        return None
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         places = [
             (_number(found[2]), found[1].decode(), found.end(), _number(found[3]))

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 from ..system import HostError, exclusive, load, read, run, store, tail, write
 from . import release
-from .control import DATABASE, JOIN_CONFIG, new_folder_for_old_data
+from .control import DATABASE, JOIN_CONFIG, new_folder_for_old_data, outdate_passwords
 
 _ETCD = DATABASE / "etcd"
 # k3s also exits with 0 when it is told to stop half-way.
@@ -72,6 +72,8 @@ def _undo(said: str) -> None:
         shutil.move(copy, _ETCD)
         copy.parent.rmdir()
     write(JOIN_CONFIG, state["joining"])
+    # k3s has written the snapshot's tokens there.
+    outdate_passwords()
     store("reset", state="undone", copy=None, joining=None, said=said)
 
 

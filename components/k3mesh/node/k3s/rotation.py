@@ -3,7 +3,6 @@
 import base64
 import csv
 import json
-import os
 import re
 import time
 from datetime import datetime, timezone
@@ -11,10 +10,9 @@ from typing import Any
 
 from ..system import HostError, exclusive, read, store, write
 from . import api
-from .control import DATA, JOIN_CONFIG
+from .control import DATA, JOIN_CONFIG, PASSWORDS, outdate_passwords
 
 CONFIG = "/etc/rancher/k3s/config.yaml"
-PASSWORDS = DATA / "server/cred/passwd"
 CLIENT_CA = DATA / "server/tls/client-ca.crt"
 
 
@@ -68,5 +66,6 @@ def expect(unit: str, token: str, server_password: str, agent_password: str) -> 
             "server": server_password,
             "node": agent_password,
         }:
-            # Older than etcd's copy, it is replaced at the next start. Newer, it would stop that start.
-            os.utime(PASSWORDS, (0, 0))
+            # Even with its config right: a change that failed half-way leaves k3s confused until it restarts.
+            store(unit, owed="restart")
+            outdate_passwords()

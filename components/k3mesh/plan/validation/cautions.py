@@ -56,5 +56,7 @@ def cautions(
             "restoreFrom starts the snapshot's workloads, with its Secrets, so they can act as the original's do. "
             "No snapshot is uploaded while it is set: remove it once this is the real cluster."
         )
+    if spec.restore_volumes and not spec.restore_from:
+        yield "restoreVolumes has no effect without restoreFrom."
     if spec.offline:
         yield f"Offline, so left as they are: {abridge(spec.offline)}."

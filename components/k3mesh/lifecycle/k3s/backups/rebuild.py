@@ -18,6 +18,7 @@ from k3mesh.remote.report import Failure, HostFailure
 
 # The same in every run, so that the next knows this one's work.
 _ATTEMPT = "restoreFrom"
+_HETZNER_VOLUMES = rb"/registry/csidrivers/csi\.hetzner\.cloud"
 TOO_LATE = "restoreFrom counts only for a new cluster, and this one exists. Remove it, and see k3mesh restore --help."
 
 
@@ -54,6 +55,12 @@ def _reset(servers: ControlPlane, name: str, source: RestoreSource) -> str:
         data = snapshot_file.checked(snapshot, secrets.server_passwords, servers.installer.plan)
         if data.server_ca.count("BEGIN CERTIFICATE") > 1:
             raise snapshot_file.refusal(snapshot, "has a custom server CA with a chain, which k3mesh cannot take on.")
+        if not source.takes_volumes and snapshot_file.has(snapshot, _HETZNER_VOLUMES):
+            raise snapshot_file.refusal(
+                snapshot,
+                "has Hetzner's CSI driver and its token, which would detach the original's volumes and could delete "
+                "them. If the original is gone, set restoreVolumes: true.",
+            )
         restore.send(servers.installer, name, snapshot)
     servers.installer.apply(name, {"token": data.server_password}, wake=False)
     if not (outcome := restore.reset_etcd(servers.installer, name, _ATTEMPT, data))["done"]:

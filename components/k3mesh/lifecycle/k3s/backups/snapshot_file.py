@@ -55,6 +55,11 @@ def checked(snapshot: Path, passwords: Sequence[str], plan: K3sPlan) -> Bootstra
     return data
 
 
+def has(snapshot: Path, keys: bytes) -> bool:
+    with unzipped(snapshot) as file:
+        return datastore.newest(file, keys) is not None
+
+
 def _is_whole(path: Path) -> bool:
     left, checksum = path.stat().st_size - _CHECKSUM_BYTES, hashlib.sha256()
     with path.open("rb") as file:

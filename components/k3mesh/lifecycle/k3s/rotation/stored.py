@@ -21,7 +21,9 @@ _WRITE_SECONDS = 15
 
 
 def _read(servers: ControlPlane, names: list[str]) -> BootstrapData:
-    copies = servers.fleet.each(names, lambda name: servers.fleet.call(name, datastore.bootstrap_data))
+    copies, failures = servers.fleet.attempt(names, lambda name: servers.fleet.call(name, datastore.bootstrap_data))
+    if not copies:
+        raise Failure.of("etcd's file could not be read:", failures.values())
     newest = max(filter(None, copies.values()), key=lambda sealed: sealed["revision"], default=None)
     if not newest or not (data := opened(newest, servers.tokens.server_passwords)):
         raise Failure(
