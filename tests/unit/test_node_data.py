@@ -24,7 +24,7 @@ def data(tmp_path, monkeypatch):
     places = {
         system: {"STATE": tmp_path / "state", "LOCK": tmp_path / "lock"},
         release: {"BINARY": tmp_path / "k3s", "LINKS": ()},
-        control: {"DATABASE": database, "stop": lambda *_, **__: None},
+        control: {"DATABASE": database, "PASSWORDS": data / "server/cred/passwd", "stop": lambda *_, **__: None},
         etcd_log: {"DATABASE": database},
         snapshots: {"FOLDER": database / "snapshots", "BINARY": tmp_path / "k3s"},
         reset: {"DATABASE": database, "_ETCD": database / "etcd", "JOIN_CONFIG": tmp_path / "join.yaml"},
@@ -37,7 +37,6 @@ def data(tmp_path, monkeypatch):
     for name in ("db/etcd/data", "db/snapshots/nightly-1", "token", "agent-token", "tls/ca.key", "cred/passwd"):
         system.write(data / "server" / name, "old")
     system.write(tmp_path / "join.yaml", JOINING)
-    monkeypatch.setattr(control, "PASSWORDS", control.DATABASE.with_name("cred") / "passwd")
     return data
 
 
