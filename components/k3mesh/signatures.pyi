@@ -66,7 +66,7 @@ class ClusterSpec(_ClusterSpec):
         offline: Sequence[str] | None = ...,
         discard_volumes: Sequence[str] | None = ...,
         reconcile: int | None = ...,
-        max_unavailable: int | None = ...,
+        max_unavailable: int | str | None = ...,
         drain_timeout: int | None = ...,
     ) -> None: ...
 

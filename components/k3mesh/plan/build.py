@@ -212,7 +212,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
             if node.role != "balancer"
         },
         fixed=fixed_settings(spec, cluster_flags),
-        max_unavailable=spec.max_unavailable,
+        max_unavailable=spec.unavailable_of(sum(node.role == "agent" for node in nodes)),
         drain_timeout=spec.drain_timeout,
         reconcile=spec.reconcile,
         own_cni=CNIS[spec.cni].users_own,

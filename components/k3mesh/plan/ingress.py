@@ -113,7 +113,7 @@ def plan_ingress(
         https=https,
         address=endpoint.address,
         trusted=trusted,
-        at_once=offline + max(1, min(spec.max_unavailable, len(names) - offline - 1)),
+        at_once=offline + max(1, min(spec.unavailable_of(len(names)), len(names) - offline - 1)),
         values=wanted.values,
     )
 

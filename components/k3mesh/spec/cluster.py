@@ -33,6 +33,7 @@ from k3mesh.spec.values import (
     choice,
     distinct_names,
     matching,
+    number_or_percentage,
     whole_number,
     words,
 )
@@ -214,12 +215,17 @@ class ClusterSpec(Settings):
         (), description="Removed Hetzner nodes that may be deleted though their disks hold local volumes."
     )
     reconcile: Counter = Field(0, description="Change this number to repair drift and renew certificates.")
-    max_unavailable: Annotated[int, whole_number(1, MOST_NODES)] = Field(
-        1, description="How many agents restart or drain at once."
+    max_unavailable: Annotated[int | str, number_or_percentage(MOST_NODES)] = Field(
+        1, description="How many agents restart or drain at once: a number, or a share of them such as `10%`."
     )
     drain_timeout: Annotated[int, whole_number(1, 86400)] = Field(
         300, description="Seconds that a node's drain may take."
     )
+
+    def unavailable_of(self, nodes: int) -> int:
+        """A percentage is rounded down, as in a Deployment, but not to 0."""
+        limit = self.max_unavailable
+        return limit if isinstance(limit, int) else max(1, nodes * int(limit.removesuffix("%")) // 100)
 
     @property
     def upload_target(self) -> S3Target | None:

@@ -102,6 +102,20 @@ def whole_number(lowest: int, highest: int) -> Reader[int]:
     return read
 
 
+def number_or_percentage(highest: int) -> Reader[int | str]:
+    number = whole_number(1, highest)
+
+    @reads({"anyOf": [{"type": "integer", "minimum": 1, "maximum": highest}, like(r"(100|[1-9]\d?) ?%")]})
+    def read(value: object) -> int | str:
+        if not str(value).strip().endswith("%"):
+            return number(value)
+        if not (found := re.fullmatch(r"(100|[1-9][0-9]?) ?%", str(value).strip())):
+            raise ValueError(f"must be a whole percentage from 1% to 100%, not {shown(value)}.")
+        return f"{found[1]}%"
+
+    return read
+
+
 @reads(lambda listed: either(listed, listed["items"]))
 def one_or_many(value: object) -> list[object]:
     items = list(value) if isinstance(value, list | tuple) else [value]
