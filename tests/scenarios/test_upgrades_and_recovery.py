@@ -48,7 +48,6 @@ def test_the_onprem_stack_is_built_with_a_warning_for_distant_servers(site):
         }
     said = site.up()
     site.lab.faults.delay("server-3", None)
-    site.lab.stop("s3")
 
     assert 16 <= int(re.search(r"server-1 and server-3 are (\d+) ms apart", said)[1]) < 40
     assert "server-1 and server-2 are" not in said
@@ -167,7 +166,7 @@ def test_restore_recovers_lost_quorum_from_one_survivor(site):
 def test_with_all_servers_gone_up_bootstraps_nothing_and_a_snapshot_brings_the_cluster_back(site):
     identity = site.identity()
     site.kubectl("create", "secret", "generic", "kept", "--from-literal=word=swordfish")
-    # The bucket has been down since the first step.
+    site.lab.stop("s3")
     said = k3mesh(site, "snapshot", "save", "--name", "nightly", check=False).stderr
     name = re.search(r"the snapshot (nightly-\S+) is on its disk, but not in the bucket", said)[1]
     assert name in k3mesh(site, "snapshot", "list").stdout
@@ -182,6 +181,7 @@ def test_with_all_servers_gone_up_bootstraps_nothing_and_a_snapshot_brings_the_c
         site.lab.sh(server, "test ! -e /var/lib/rancher/k3s/server")
 
     k3mesh(site, "restore", "--snapshot", name, "--yes")
+    object_store.ObjectStore(site.lab)
 
     assert site.identity() == identity
     assert site.get("secret", "kept")["data"] == {"word": "c3dvcmRmaXNo"}
