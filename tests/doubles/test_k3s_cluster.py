@@ -151,6 +151,8 @@ def test_everything_comes_back_from_a_power_cut(cluster):
 def test_a_dead_member_blocks_joins_goes_with_its_node_and_finds_a_tombstone(cluster):
     old = cluster.members()[2]
     cluster.lab.kill("s3")
+    assert "newer than datastore" in cluster.refusal("spare", cluster.joining())
+    cluster.lab.sh("spare", f"rm -r {DATA}")
     cluster.start("spare", cluster.joining())
     cluster.wait_log("spare", "unhealthy cluster")
     cluster.lab.kill("spare")
