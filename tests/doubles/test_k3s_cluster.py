@@ -219,27 +219,32 @@ def test_a_snapshot_and_its_token_bring_the_cluster_to_a_blank_host(cluster):
 
 
 def test_a_changed_agent_token_starts_once_and_a_rotated_token_only_as_the_new_one(cluster):
-    config = COMMON | {"node-name": "restored", "agent-token": "changed"}
-    cluster.lab.sh("s3", "systemctl stop k3s")
-    cluster.start("s3", config)
-    cluster.wait_active("s3")
-    cluster.lab.sh("s3", "systemctl stop k3s")
-    assert "passwd newer than datastore" in cluster.refusal("s3", config)
-    cluster.lab.sh("s3", f"rm {DATA}/cred/passwd")
-    cluster.start("s3", config)
-    cluster.wait_active("s3")
+    cluster.lab.wipe("spare")
+    cluster.install("spare")
+    cluster.start("spare", config := COMMON | {"cluster-init": True})
+    cluster.wait_active("spare")
+    until(lambda: cluster.out("spare", f"find {DATA}/cred/passwd ! -newermt '3 seconds ago'"), 10, "k3s's margin")
+    config |= {"agent-token": "changed"}
+    cluster.lab.sh("spare", "systemctl stop k3s")
+    cluster.start("spare", config)
+    cluster.wait_active("spare")
+    cluster.lab.sh("spare", "systemctl stop k3s")
+    assert "passwd newer than datastore" in cluster.refusal("spare", config)
+    cluster.lab.sh("spare", f"rm {DATA}/cred/passwd")
+    cluster.start("spare", config)
+    cluster.wait_active("spare")
 
     rotate = """-u server:server-password -X PUT -d '{"newToken": "next"}'"""
-    assert cluster.status("s3", "/v1-k3s/token", rotate) == 200
-    assert cluster.status("s3", "/v1-k3s/config", "-u server:next") == 401
+    assert cluster.status("spare", "/v1-k3s/token", rotate) == 200
+    assert cluster.status("spare", "/v1-k3s/config", "-u server:next") == 401
     until(
         lambda: cluster.out(
-            "s3", f"grep -ac /bootstrap/$(printf next | sha256sum | cut -c-12) {DATA}/db/etcd/member/snap/db"
+            "spare", f"grep -ac /bootstrap/$(printf next | sha256sum | cut -c-12) {DATA}/db/etcd/member/snap/db"
         ),
         10,
         "etcd's file",
     )
-    cluster.lab.sh("s3", "systemctl stop k3s")
-    assert "different token" in cluster.refusal("s3", config)
-    cluster.start("s3", config | {"token": "next"})
-    cluster.wait_active("s3")
+    cluster.lab.sh("spare", "systemctl stop k3s")
+    assert "different token" in cluster.refusal("spare", config)
+    cluster.start("spare", config | {"token": "next"})
+    cluster.wait_active("spare")

@@ -194,7 +194,10 @@ class Shared:
         install(files)
 
     def served(self, password):
-        return self._read(password) or collect()
+        try:
+            return self._read(password) or collect()
+        except Failure:
+            return collect()
 
     def rotate_token(self, new):
         """The disk comes first, and the supervisor goes on taking the passwords of its start."""
