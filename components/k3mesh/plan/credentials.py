@@ -33,6 +33,11 @@ class Tokens(Record):
         return {"server": url, "token": self.token(role)}
 
 
+def ca_hash(server_ca: str) -> str:
+    """How a token names its cluster's CA."""
+    return hashlib.sha256(server_ca.encode()).hexdigest()
+
+
 def token_hash(password: str) -> str:
     """How k3s names a server token, in etcd and in the bucket."""
     return hashlib.sha256(password.encode()).hexdigest()[:12]

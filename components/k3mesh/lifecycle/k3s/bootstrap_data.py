@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from k3mesh.node.k3s.datastore import Sealed
-from k3mesh.plan.credentials import token_hash
+from k3mesh.plan.credentials import ca_hash, token_hash
 
 _NONCE_BYTES = 12
 
@@ -27,7 +27,7 @@ class BootstrapData:
 
     @property
     def ca_hash(self) -> str:
-        return hashlib.sha256(self.server_ca.encode()).hexdigest()
+        return ca_hash(self.server_ca)
 
 
 def opened(sealed: Sealed, passwords: Iterable[str]) -> BootstrapData | None:

@@ -1,12 +1,12 @@
 """What a k3s host says of itself."""
 
-import hashlib
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 from cryptography import x509
 from pydantic import Field
 
+from k3mesh.plan.credentials import ca_hash
 from k3mesh.plan.record import Record
 
 # k3s renews at a start within 120 days of expiry, and older releases within 90.
@@ -46,7 +46,7 @@ class Observed(Record):
 
     @property
     def ca_hash(self) -> str | None:
-        return hashlib.sha256(self.authority.encode()).hexdigest() if self.authority else None
+        return ca_hash(self.authority) if self.authority else None
 
     @property
     def needs_renewal(self) -> bool:

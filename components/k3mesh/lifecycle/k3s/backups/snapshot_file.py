@@ -72,17 +72,18 @@ def _is_whole(path: Path) -> bool:
 def _misfits(path: Path, plan: K3sPlan) -> Iterator[str]:
     """Objects are stored as protobuf, in which a text follows its field's number and its length."""
 
-    def find(keys: bytes, pattern: bytes) -> str | None:
-        found = (value := datastore.newest(path, keys)) and re.search(pattern, value.content)
+    def find(value: datastore.Value | None, pattern: bytes) -> str | None:
+        found = value and re.search(pattern, value.content)
         return found[1].decode() if found else None
 
-    node = rb"/registry/minions/[a-z0-9.-]+"
+    node = datastore.newest(path, rb"/registry/minions/[a-z0-9.-]+")
     kubelet = find(node, rb":[\x06-\x1f](v1\.\d+\.\d+\+k3s\d+)")
     if kubelet and int(kubelet.split(".")[1]) > Version.parse(plan.version).minor:
         yield f"is from k3s {kubelet}, whose data {plan.version} cannot read. Set that version or a later one."
     pods = find(node, rb"\n[\x09-\x12]" + _RANGE)
     if pods and not ip_network(pods).overlaps(ip_network(plan.fixed["network.podCidr"])):
         yield f"has pods in {pods}. Set network.podCidr to the range that its cluster had."
-    services = find(rb"/registry/(?:servicecidrs/kubernetes|ranges/serviceips)", rb"[\n\x12][\x09-\x12]" + _RANGE)
+    service_range = datastore.newest(path, rb"/registry/(?:servicecidrs/kubernetes|ranges/serviceips)")
+    services = find(service_range, rb"[\n\x12][\x09-\x12]" + _RANGE)
     if services and services != plan.fixed["network.serviceCidr"]:
         yield f"has its Services in {services}. Set network.serviceCidr to that."
