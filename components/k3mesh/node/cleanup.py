@@ -13,7 +13,7 @@ from typing import TypedDict
 
 from . import services
 from .host import logins, setup
-from .k3s import pod_rules, release
+from .k3s import cni_cleanup, release
 from .k3s.control import DATA, NODE_PASSWORD
 from .network import floating
 from .network.mesh import PRIVATE_KEY
@@ -57,7 +57,7 @@ def clean(expected: dict[str, str]) -> Cleaned:
         steps += [partial(floating.release, floating.standing()), setup.undo_locked, logins.dismiss_locked]
         if marker.get("runs_k3s"):
             pod_range = marker.get("fixed", {}).get("network.podCidr")
-            steps += [_kill_pods, _unmount_pods, partial(_remove_pod_network, pod_range), partial(_remove_k3s, kept)]
+            steps += [_kill_pods, _unmount_pods, *cni_cleanup.steps(pod_range), partial(_remove_k3s, kept)]
         steps += [_remove_ours]
         for step in steps:
             try:
@@ -110,12 +110,6 @@ def _remove_tree(top: str | Path) -> list[Path]:
 
     remove(top)
     return mounts
-
-
-def _remove_pod_network(pod_range: str | None) -> None:
-    for link in ("cni0", "flannel.1"):
-        run("ip", "link", "delete", link, check=False)
-    pod_rules.remove(pod_range)
 
 
 def _keep_data(kept: Path) -> None:
