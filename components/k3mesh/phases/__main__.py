@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from k3mesh.phases.procedure import PHASES
 from k3mesh.plan.record import NewerFormat
-from k3mesh.remote.report import Failure
+from k3mesh.remote.report import Failure, status
 from k3mesh.remote.trace import traced
 from k3mesh.spec.problems import abridge
 
@@ -20,8 +20,8 @@ def main(name: str) -> int:
     if name not in PHASES:
         print(f"This k3mesh has no phase {name}. Use the one that deployed the stack.", file=sys.stderr)
         return 1
-    # Pulumi shows a command's last line beside its resource.
-    print(PHASES[name].title, file=sys.stderr, flush=True)
+    status.title = PHASES[name].title
+    status.say()
     try:
         job = typing.get_type_hints(PHASES[name].function)["job"].model_validate_json(sys.stdin.read())
     except ValidationError as error:

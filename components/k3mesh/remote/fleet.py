@@ -12,7 +12,7 @@ from typing import ParamSpec, Self, TypeVar, cast
 from k3mesh.node.host import facts
 from k3mesh.plan.mesh import Login
 from k3mesh.remote.access import Access
-from k3mesh.remote.report import Failure, HostFailure
+from k3mesh.remote.report import Failure, HostFailure, status
 from k3mesh.remote.session import AFTER_CONNECTING, Fault, Session, SessionError
 from k3mesh.remote.ssh import Ssh
 from k3mesh.remote.trace import traced
@@ -190,6 +190,7 @@ class Fleet:
             except Failure as failure:
                 return failure
             finally:
+                visited(name)
                 with self._locks[name]:
                     if len(self._sessions) > _KEPT_OPEN and name in self._sessions:
                         self.leave(name)
@@ -197,7 +198,8 @@ class Fleet:
         listed = list(names)
         pool = ThreadPoolExecutor(_AT_ONCE)
         try:
-            ended = dict(zip(listed, pool.map(guarded, listed), strict=True))
+            with status.visiting(listed) as visited:
+                ended = dict(zip(listed, pool.map(guarded, listed), strict=True))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         results = {name: result for name, result in ended.items() if not isinstance(result, Failure)}

@@ -2,13 +2,19 @@
 
 import operator
 import sys
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from textwrap import indent
 from typing import TypeVar
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.5
+# A phase's lines are kept in the state, so a count of hundreds of hosts moves in steps.
+_MOST_COUNTS = 20
+# A visit that is over by then gets no line of its own.
+_QUICK_SECONDS = 1
 
 
 class Failure(Exception):
@@ -29,9 +35,67 @@ class HostFailure(Failure):
         super().__init__(text, host)
 
 
+class _Status:
+    """Pulumi shows only a command's last line beside its resource, so every line of a phase repeats this."""
+
+    def __init__(self) -> None:
+        self.title = ""
+        self._hosts: frozenset[str] = frozenset()
+        self._done: set[str] = set()
+        self._lock = threading.RLock()
+
+    def say(self, *texts: str) -> None:
+        with self._lock:
+            count = f"{len(self._done)} of {len(self._hosts)} hosts done" if self._hosts and self.title else ""
+            sys.stderr.write(" | ".join(filter(None, (self.title, count, *texts))) + "\n")
+            sys.stderr.flush()
+
+    def expect(self, hosts: Iterable[str]) -> None:
+        """Count these from now to the end of the phase, or to the next call."""
+        with self._lock:
+            self._hosts, self._done = frozenset(hosts), set()
+
+    def done(self, *hosts: str, quietly: bool = False) -> None:
+        with self._lock:
+            before = self._share()
+            self._done |= self._hosts.intersection(hosts)
+            if self.title and not quietly and self._share() != before:
+                self.say()
+
+    def _share(self) -> int:
+        return len(self._done) * _MOST_COUNTS // max(1, len(self._hosts))
+
+    def counting(self, work: Callable[[str], T]) -> Callable[[str], T]:
+        """`work`, after which its host is done."""
+
+        def counted(host: str) -> T:
+            result = work(host)
+            self.done(host)
+            return result
+
+        return counted
+
+    @contextmanager
+    def visiting(self, hosts: Collection[str]) -> Iterator[Callable[[str], None]]:
+        """In a phase with no count of its own, a visit to several hosts is counted. Yields what to call after each."""
+        with self._lock:
+            if counts := not self._hosts and len(hosts) > 1:
+                self.expect(hosts)
+        if not counts:
+            yield lambda _: None
+            return
+        slow = time.monotonic() + _QUICK_SECONDS
+        try:
+            yield lambda host: self.done(host, quietly=time.monotonic() < slow)
+        finally:
+            self.expect(())
+
+
+status = _Status()
+
+
 def progress(host: str, text: str) -> None:
-    sys.stderr.write(f"{host}: {text}\n")
-    sys.stderr.flush()
+    status.say(f"{host}: {text}")
 
 
 def poll(look: Callable[[], T], is_done: Callable[[T], object], seconds: float) -> T:

@@ -6,6 +6,7 @@ from k3mesh.kube.client import Kube
 from k3mesh.lifecycle.k3s.installer import Installer, observe
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.remote.fleet import Fleet
+from k3mesh.remote.report import status
 
 
 def batches(names: Sequence[str], size: int) -> Iterator[Sequence[str]]:
@@ -35,11 +36,13 @@ def converge(installer: Installer, *, restart_all: bool = False) -> None:
     ]
     serving = [name for name in agents if name not in new and name not in unhealthy]
 
+    status.expect(agents)
+    status.done(*(name for name in serving if name not in due))
     # One that an earlier run left unhealthy goes first: if the edit still fails there, no other node pays for it.
-    fleet.each(unhealthy, lambda name: installer.restart(name, kube, force=name in due))
-    fleet.each(new, lambda name: installer.join(name, kube, servers))
+    fleet.each(unhealthy, status.counting(lambda name: installer.restart(name, kube, force=name in due)))
+    fleet.each(new, status.counting(lambda name: installer.join(name, kube, servers)))
     for batch in batches([name for name in serving if name in due], plan.max_unavailable):
-        fleet.each(batch, lambda name: installer.roll(name, kube))
+        fleet.each(batch, status.counting(lambda name: installer.roll(name, kube)))
     # What is left to write restarts nothing: the join URL, the token and taints.
     fleet.each(
         [name for name in serving if name not in due], lambda name: installer.apply(name, installer.joining(name))

@@ -8,7 +8,7 @@ from k3mesh.phases.jobs import K3sJob
 from k3mesh.plan.ingress import LABEL
 from k3mesh.plan.k3s import K3sNode, K3sPlan
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import Failure, progress, wait_for
+from k3mesh.remote.report import Failure, progress, status, wait_for
 
 # Lists what k3mesh set, so that it removes only its own.
 MANAGED = "k3mesh.io/managed"
@@ -20,9 +20,11 @@ def run(fleet: Fleet, job: K3sJob) -> None:
 
 
 def reconcile(kube: Kube, plan: K3sPlan) -> None:
-    for name, node in kube.nodes().items():
-        if name in plan.nodes and node_patch(node, plan.nodes[name]):
-            _reconcile(kube, name, plan.nodes[name])
+    due = [name for name, node in kube.nodes().items() if name in plan.nodes and node_patch(node, plan.nodes[name])]
+    status.expect(due)
+    for name in due:
+        _reconcile(kube, name, plan.nodes[name])
+        status.done(name)
 
 
 def _reconcile(kube: Kube, name: str, planned: K3sNode) -> None:

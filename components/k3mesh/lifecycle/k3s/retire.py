@@ -14,7 +14,7 @@ from k3mesh.node.k3s import control
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.outcomes import Retired
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import Failure, progress
+from k3mesh.remote.report import Failure, progress, status
 from k3mesh.render.k3s import UNITS
 
 
@@ -69,8 +69,9 @@ class _Nodes:
             cordon(self._kube, name)
         # Until now a new volume could be put on them.
         self._check_volumes()
+        status.expect((*self._agents, *self._servers))
         for batch in batches(self._agents, self._plan.max_unavailable):
-            self._fleet.each(batch, self._retire_agent)
+            self._fleet.each(batch, status.counting(self._retire_agent))
         for index, name in enumerate(self._servers):
             self._drain(name)
             # The drain may have taken minutes.
@@ -78,6 +79,7 @@ class _Nodes:
             with self._control_plane.deprioritised(survey, name):
                 self._control_plane.remove(survey, name)
             progress(name, "has left the cluster")
+            status.done(name)
 
     def _drain(self, name: str) -> None:
         if self._kube.node(name):

@@ -11,7 +11,7 @@ from k3mesh.node.k3s import control, snapshots
 from k3mesh.phases.jobs import K3sJob
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.remote.fleet import LONG_SECONDS, Fleet
-from k3mesh.remote.report import Failure, progress, wait_for
+from k3mesh.remote.report import Failure, progress, status, wait_for
 from k3mesh.render.k3s import UNITS
 from k3mesh.spec.kubernetes_values import Version
 
@@ -51,6 +51,8 @@ def converge(servers: ControlPlane) -> list[str]:
 
 def _take_steps(servers: ControlPlane, survey: Survey, notes: list[str], *, admit: bool) -> Survey:
     taken: list[Step] = []
+    status.expect(servers.installer.online("server"))
+    status.done(*_settled(survey))
     while step := membership.next_step(survey):
         if step.action is Action.JOIN and step.server not in survey.members and not admit:
             break
@@ -61,7 +63,12 @@ def _take_steps(servers: ControlPlane, survey: Survey, notes: list[str], *, admi
         taken.append(step)
         notes += _take(servers, survey, step)
         survey = servers.survey()
+        status.done(*_settled(survey))
     return survey
+
+
+def _settled(survey: Survey) -> list[str]:
+    return [name for name in survey.ready if not survey.seen[name].stale]
 
 
 def _take(servers: ControlPlane, survey: Survey, step: Step) -> list[str]:
