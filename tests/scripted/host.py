@@ -275,7 +275,7 @@ class Host:
 
     # The rest
 
-    def mesh_prepare(self, marker, owners, needed, one_use_key, ports):
+    def mesh_prepare(self, marker, owners, needs, one_use_key, ports):
         links = {"eth0": [f"192.0.2.{self.address.rpartition('.')[2]}/24"]}
         return {
             "public_key": f"key of {self.name}",
@@ -283,7 +283,11 @@ class Host:
             "links": links,
             "ssh_port": 22,
             "setup": self.setup,
+            "selinux": False,
         }
+
+    def owner_firewall_converge(self, needs, addresses, may_open):
+        return False
 
     def setup_apply(self, setup):
         self.setup = "unfinished" if self.refuses_setup else setup["revision"]

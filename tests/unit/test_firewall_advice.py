@@ -3,7 +3,7 @@
 import pytest
 
 from k3mesh.lifecycle.hosts.firewall_advice import missing_rules
-from k3mesh.node.host.owner_firewall import firewalld_allows, ufw_allows
+from k3mesh.node.host import firewalld, ufw
 from k3mesh.plan import plan_settings
 from tests.unit.layouts import SEGMENT
 
@@ -22,7 +22,7 @@ UFW = {
 
 def ufw_advice(*lines, role="balancer", policy="DROP"):
     defaults = f'DEFAULT_INPUT_POLICY="{policy}"\nDEFAULT_FORWARD_POLICY="DROP"\n'
-    allows = ufw_allows(defaults, "".join(f"### tuple ### {line}\n-A ufw-user-input -j ACCEPT\n\n" for line in lines))
+    allows = ufw.allows(defaults, "".join(f"### tuple ### {line}\n-A ufw-user-input -j ACCEPT\n\n" for line in lines))
     return missing_rules({"kind": "ufw", "allows": allows}, MESH, MESH.profiles[role], [PEER] * (role == "balancer"))
 
 
@@ -32,7 +32,7 @@ def zone(heading, target="default", **fields):
 
 
 def firewalld_advice(*zones):
-    firewall = {"kind": "firewalld", "allows": firewalld_allows("".join(zones), "public")}
+    firewall = {"kind": "firewalld", "allows": firewalld.allows("".join(zones), "public")}
     return missing_rules(firewall, MESH, MESH.profiles["balancer"], [PEER])
 
 
@@ -47,6 +47,7 @@ def test_ufw_is_asked_for_just_the_missing_rule(missing):
         "allow tcp 22 0.0.0.0/0 any 0.0.0.0/0 OpenSSH - in",
         "allow tcp 51820 0.0.0.0/0 any 0.0.0.0/0 in",
         "allow tcp 6443 0.0.0.0/0 any 192.0.2.0/24 in",
+        f"allow udp 51820 0.0.0.0/0 any 0.0.0.0/0 in comment={b'k3mesh'.hex()}",
         "deny udp 51820 0.0.0.0/0 any 0.0.0.0/0 in",
         "allow any any 0.0.0.0/0 any 0.0.0.0/0 out",
         "allow udp any 0.0.0.0/0 53 0.0.0.0/0 in",

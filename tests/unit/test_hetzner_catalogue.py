@@ -32,11 +32,16 @@ def problems(api, **web):
     return [str(problem) for problem in check_catalogue(planned(**web), reader(api))]
 
 
-@pytest.mark.parametrize("image", ["rocky-9", "centos-stream-10", "fedora-42", "ubuntu-20.04", "debian-11"])
+@pytest.mark.parametrize("image", ["rocky-8", "alma-8", "centos-7", "fedora-42", "ubuntu-20.04", "debian-11"])
 def test_an_unsupported_system_is_refused_without_the_api(image):
     with pytest.raises(Refusal, match=rf"1 problem:\n  - pools.web.image: {image} is not supported. Use Debian 12\+"):
         planned(image=image)
     assert "web-1" not in planned(image=image, count=0).vms
+
+
+@pytest.mark.parametrize("image", ["alma-9", "alma-10", "rocky-10", "centos-stream-10"])
+def test_the_rhel_family_is_known_by_hetzners_names(image):
+    assert planned(image=image).vms["web-1"].image == image
 
 
 @pytest.mark.parametrize(
@@ -46,6 +51,7 @@ def test_an_unsupported_system_is_refused_without_the_api(image):
         {"type": "cax21", "image": "debian-13"},
         {"type": "cpx21", "location": "ash", "image": "ubuntu-22.04"},
         {"image": "docker-ce"},
+        {"image": "rocky-9"},
         {"type": "cx22", "count": 0},
     ],
 )
@@ -61,7 +67,7 @@ def test_what_can_be_had_passes_in_two_requests(api, web):
         ({"type": "cpx21"}, ["type: ", "retired there on 2025-12-31", "cpx21 is in stock in ash, hil."]),
         (
             {"image": "debian-99"},
-            ["image: debian-99 is not among", "debian-12, debian-13, ubuntu-22.04, ubuntu-24.04."],
+            ["image: debian-99 is not among", "debian-12, debian-13, rocky-9, ubuntu-22.04, ubuntu-24.04."],
         ),
         ({"image": "docker-ce", "type": "cax21"}, ["image: docker-ce is only for x86, and cax21 is arm"]),
         ({"image": "302", "type": "cax21"}, ["image: 302 is only for x86"]),

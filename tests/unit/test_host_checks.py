@@ -19,7 +19,10 @@ NEW_HOST = {
     "kernel_wireguard": True,
     "tun": True,
     "memory_cgroup": True,
+    "wireguard_go": True,
     "missing_modules": [],
+    "offers_modules": False,
+    "cloud_setup": False,
     "noexec": [],
     "suits_new_kubelets": True,
     "pi_command_line": None,
@@ -52,9 +55,13 @@ def verdicts(changes, mesh=MESH):
 
 HOLDS_VIP = {"links": {"eth0": ["192.0.2.11/24", "192.0.2.100/32"]}}
 IN_USE = {"existing_paths": ["/usr/local/bin/k3s"], "routes": [["10.42.1.0/24", "flannel.1"]]}
+ROCKY_10 = {"os": "rocky", "os_version": "10.0", "wireguard_go": False}
 FINE = [
     ("agent-1", {"os": "ubuntu", "os_version": "22.04", "machine": "aarch64"}),
     ("agent-1", {"os_version": ""}),
+    ("server-1", {"os": "almalinux", "os_version": "9.7", "wireguard_go": False}),
+    ("agent-1", ROCKY_10 | {"missing_modules": ["br_netfilter"], "offers_modules": True}),
+    ("lb-1", {"os": "rhel", "os_version": "10.1", "cloud_setup": True}),
     ("agent-1", {"kernel_wireguard": False}),
     ("agent-1", {"routes": [["0.0.0.0/1", "tun0"], ["10.45.0.1", "eth1"]]}),
     ("agent-1", {"listening": {"tcp": [6443, 2379], "udp": []}}),
@@ -67,7 +74,11 @@ FINE = [
 FAULTY = [
     ("agent-1", {"os_version": "11"}, "its OS is debian 11"),
     ("agent-1", {"os": "ubuntu", "os_version": "20.04"}, "Ubuntu 22.04+"),
-    ("agent-1", {"os": "rocky", "os_version": "9.4"}, "its OS is rocky"),
+    ("agent-1", {"os": "rocky", "os_version": "8.10"}, "its OS is rocky 8.10"),
+    ("agent-1", {"os": "fedora", "os_version": "42"}, "its OS is fedora"),
+    ("agent-1", ROCKY_10 | {"kernel_wireguard": False}, "switch FIPS mode off"),
+    ("agent-1", ROCKY_10 | {"missing_modules": ["br_netfilter"]}, "kernel-modules-extra-$(uname -r), or remove"),
+    ("agent-1", ROCKY_10 | {"cloud_setup": True}, "systemctl disable nm-cloud-setup.service nm-cloud-setup.timer"),
     ("agent-1", {"machine": "armv7l"}, "amd64 or arm64"),
     ("agent-1", {"systemd": False}, "systemd is not running"),
     ("agent-1", {"kernel_wireguard": False, "tun": False}, "neither WireGuard"),
@@ -115,6 +126,14 @@ def test_a_fault_is_named_with_its_host(name, facts, words):
     (verdict,) = verdicts({name: facts})
     assert verdict.startswith(f"{name}: ")
     assert words in verdict
+
+
+def test_open_firewall_on_a_pool_spares_its_hosts_the_advice_unless_one_says_no():
+    lb_2 = {"address": "192.0.2.12", "openFirewall": False}
+    mesh = plan_settings(edited(SEGMENT, {"pools.lb.openFirewall": True, "pools.lb.hosts.lb-2": lb_2})).mesh
+    closed = {"firewall": {"kind": "firewalld", "allows": []}}
+    (verdict,) = verdicts({"lb-1": closed, "lb-2": closed}, mesh)
+    assert verdict.startswith("lb-2: firewalld would drop the cluster's traffic. Set openFirewall: true")
 
 
 def test_all_faults_of_all_hosts_come_at_once():

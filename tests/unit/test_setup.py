@@ -30,11 +30,16 @@ def setup_of(written, name):
 
 def test_a_pools_setup_goes_on_top_of_the_clusters():
     common = {"packages": "jq", "sysctl": {"vm.swappiness": 1}, "files": {"/a": "1", "/b": "1"}, "script": "a\n"}
-    own = {"packages": ["Open-iscsi"], "sysctl": {"vm.swappiness": 0}, "files": {"/b": " 2 "}, "script": "b\n"}
+    own = {
+        "packages": ["NetworkManager-tui", "mod_ssl"],
+        "sysctl": {"vm.swappiness": 0},
+        "files": {"/b": " 2 "},
+        "script": "b\n",
+    }
     written = edited(SEGMENT, {"setup": common, "pools.agent.setup": own})
     agent, balancer = setup_of(written, "agent-1"), setup_of(written, "lb-1")
     assert (agent.packages, agent.sysctl, agent.scripts) == (
-        ("jq", "open-iscsi"),
+        ("NetworkManager-tui", "jq", "mod_ssl"),
         {"vm.swappiness": "0"},
         ("a\n", "b\n"),
     )

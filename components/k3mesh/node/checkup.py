@@ -8,7 +8,8 @@ from itertools import cycle
 from typing import Any
 
 from . import holder
-from .host import disks, installed, updates
+from .host import denials, disks, installed, updates
+from .host.systems import this_system
 from .k3s import api, control, release, snapshots
 from .network import mesh, pod_network, probe, web
 from .system import read
@@ -93,6 +94,7 @@ def _host(
     rules: str,
     placeholder: str,
 ) -> Probes:
+    has_selinux = this_system().has_selinux()
     return {
         ("offline_peers",): lambda: list(probe.echo(offline, _SMALL, seconds / 2)),
         ("paths",): partial(_paths, peers, mtu, seconds),
@@ -103,6 +105,8 @@ def _host(
         ("files",): partial(installed.files, placeholder),
         ("firewall",): partial(installed.firewall, rules),
         ("tunnel",): partial(installed.tunnel, link),
+        ("selinux",): lambda: has_selinux,
+        ("denials",): lambda: denials.recent(installed.unit_names()) if has_selinux else [],
     }
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TypedDict
 
 from . import services
-from .host import logins, setup
+from .host import logins, owner_firewall, setup
+from .host.systems import this_system
 from .k3s import cni_cleanup, release
 from .k3s.control import DATA, NODE_PASSWORD
 from .network import floating
@@ -36,7 +37,7 @@ _K3S_FOLDERS = (
     *(f"{DATA}/{name}" for name in ("agent", "server", "data")),
     *("/etc/rancher/k3s", str(NODE_PASSWORD.parent), "/var/lib/kubelet", "/var/lib/cni", "/run/k3s", "/run/flannel"),
 )
-_OUR_FOLDERS = ("/etc/k3mesh", "/usr/local/lib/k3mesh", "/run/k3mesh")
+_OUR_FOLDERS = ("/etc/k3mesh", "/usr/local/lib/k3mesh", "/run/k3mesh", "/run/keepalived-k3mesh")
 
 
 class Cleaned(TypedDict):
@@ -58,7 +59,7 @@ def clean(expected: dict[str, str]) -> Cleaned:
         if marker.get("runs_k3s"):
             pod_range = marker.get("fixed", {}).get("network.podCidr")
             steps += [_kill_pods, _unmount_pods, *cni_cleanup.steps(pod_range), partial(_remove_k3s, kept)]
-        steps += [_remove_ours]
+        steps += [_remove_ours, owner_firewall.close_locked, *this_system().undo]
         for step in steps:
             try:
                 step()

@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import Optional, TypedDict
 
 from .comments import same_settings
-from .system import STATE, HostError, exclusive, load, read, run, store, tail, write
+from .system import STATE, HostError, exclusive, load, read, relabel, run, store, tail, write
 
 
 class File(TypedDict):
@@ -26,7 +26,7 @@ class Service(TypedDict):
     folders: list[str]
 
 
-Wanted = list[tuple[Service, str | None]]
+Wanted = list[tuple[Service, Optional[str]]]
 """Services in the order of starting, each with the least effect that it gets."""
 UNIT_FOLDER = "/etc/systemd/system/"
 _EFFECTS = (None, "reload", "restart")
@@ -60,6 +60,7 @@ def check(service: Service) -> None:
     """Have each file that is about to be written accepted by the program that will read it."""
     for folder in service["folders"]:
         Path(folder).mkdir(exist_ok=True)
+        relabel(folder)
     for file in service["files"]:
         if file["check"] and _differs(file):
             _check(file)
@@ -117,7 +118,7 @@ def _activate(service: Service, action: str | None, gently: Callable[[], bool] |
 
 def converge_locked(wanted: Wanted, gently: dict[str, Callable[[], bool]] | None = None) -> list[str | None]:
     """Returns what was done to each service. `gently` has, by unit, what to try in place of a reload."""
-    owed = zip(wanted, install_files(wanted), strict=True)
+    owed = zip(wanted, install_files(wanted))
     return [_activate(service, action, (gently or {}).get(service["unit"])) for (service, _), action in owed]
 
 
@@ -125,7 +126,7 @@ def converge(services: list[Service]) -> dict[str, str]:
     """Returns `restart` or `reload` for each unit that got one."""
     with exclusive():
         done = converge_locked([(service, None) for service in services])
-    return {service["unit"]: action for service, action in zip(services, done, strict=True) if action}
+    return {service["unit"]: action for service, action in zip(services, done) if action}
 
 
 def remove_locked(unit: str) -> None:

@@ -4,10 +4,13 @@ import base64
 import fcntl
 import json
 import os
+import re
+import shutil
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +84,27 @@ def write(path: str | Path, content: str, mode: int = 0o600) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(target)
+    if STATE not in target.parents:
+        relabel(target)
+
+
+def os_release() -> dict[str, str]:
+    text = read("/etc/os-release") or read("/usr/lib/os-release") or ""
+    return {key: value.strip().strip("\"'") for key, value in re.findall(r"^(\w+)=(.*)$", text, re.MULTILINE)}
+
+
+@cache
+def selinux_is_enabled() -> bool:
+    """Enforcing or permissive."""
+    return (
+        all(map(shutil.which, ("selinuxenabled", "restorecon"))) and not run("selinuxenabled", check=False).returncode
+    )
+
+
+def relabel(*paths: str | Path) -> None:
+    """A new file gets its folder's SELinux label, and a rename keeps it. The policy may have another for its path."""
+    if selinux_is_enabled():
+        run("restorecon", *map(str, paths))
 
 
 def load(name: str) -> dict[str, Any]:

@@ -39,6 +39,8 @@ class Member(Record):
     offline: bool = False
     allow_offline: bool = False
     """If it is down, it counts as offline."""
+    open_firewall: bool = False
+    """k3mesh may add rules to its ufw or firewalld."""
     serves: dict[str, int] = {}
     """Its TCP ports that answer only on the mesh, by the name of the balancers' frontend or check that uses each."""
     claims: tuple[int, ...] = ()
@@ -76,6 +78,7 @@ def member_of(node: Node, mesh_address: str, offline: Collection[str]) -> Member
         nat=bool(node.detail("nat")),
         offline=node.name in offline,
         allow_offline=node.pool.allow_offline,
+        open_firewall=bool(node.detail("open_firewall")),
     )
 
 
@@ -179,6 +182,9 @@ class MeshPlan(Record):
 
     def kernel_needs(self, member: Member) -> list[str]:
         return [need for need in self.profiles[member.role].kernel_needs if need not in member.waived]
+
+    def kernel_modules(self, member: Member) -> list[str]:
+        return [need for need in self.kernel_needs(member) if need != CGROUP_V2]
 
     @property
     def vm_ids(self) -> tuple[str, ...]:

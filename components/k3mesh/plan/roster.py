@@ -12,6 +12,7 @@ class Entry(Record):
     public_key: str
     ssh_port: int
     shared_link: Link | None = None
+    selinux: bool = False
     lingering: dict[str, int] = {}
     """What it used to serve, and serves on until `retire` has moved that traffic."""
 

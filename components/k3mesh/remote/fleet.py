@@ -49,7 +49,7 @@ def _explain(name: str, login: Login, error: SessionError) -> tuple[str, str]:
             fix = f"Add '{user} ALL=(ALL) NOPASSWD: ALL' to its sudoers."
             return f"{user} has no passwordless sudo ({error}).", fix
         case Fault.NO_PYTHON:
-            return "python3 (3.10 or newer) is missing.", "Install it: apt-get install python3"
+            return "python3 (3.9 or newer) is missing.", "Install the package python3."
     admitted = f"Check that adminCidrs holds your address, or sshCidrs if it is set. {gone}"
     check = admitted if login.provisioned else "Check address, port and jump."
     otherwise = f"If it is down for now, set offline: [{name}]; if for good, remove it from the stack file."

@@ -15,8 +15,8 @@ from k3mesh.render.node_program import node_sources
 _NO_PYTHON, _NO_SUDO, _OLD_PYTHON = 97, 98, 99
 # Imports the node program from the first line of stdin, so that nothing is written to the host.
 _BOOTSTRAP = f"""
-import importlib.machinery, json, sys
-sys.version_info >= (3, 10) or sys.exit({_OLD_PYTHON})
+import __future__, importlib.machinery, json, sys
+sys.version_info >= (3, 9) or sys.exit({_OLD_PYTHON})
 sources = json.loads(sys.stdin.readline())
 class Importer:
     def find_spec(self, name, *_):
@@ -28,7 +28,8 @@ class Importer:
     def create_module(self, spec): pass
     def exec_module(self, module):
         path = module.__spec__.origin
-        exec(compile(sources[path], "node/" + path + ".py", "exec"), module.__dict__)
+        lazy_annotations = __future__.annotations.compiler_flag
+        exec(compile(sources[path], "node/" + path + ".py", "exec", lazy_annotations), module.__dict__)
 sys.meta_path.append(Importer())
 import k3mesh_node.serve
 k3mesh_node.serve.serve()

@@ -11,7 +11,7 @@ from k3mesh.plan.k3s import K3sPlan
 from k3mesh.plan.mesh import Member, MeshPlan
 from k3mesh.plan.network.paths import Paths
 from k3mesh.plan.roster import Roster
-from k3mesh.render import haproxy, keepalived, udp, wireguard
+from k3mesh.render import flag_files, haproxy, keepalived, udp, wireguard
 from k3mesh.render.firewall import firewall
 from k3mesh.render.k3s import k3s_service
 from k3mesh.render.node_program import node_sources
@@ -71,16 +71,17 @@ class DesiredState:
         } - entries.keys()
         offline = unlisted | {other for other, entry in entries.items() if entry.member.offline}
         stacked = bool(entries[name].member.endpoint)
-        yield haproxy.haproxy(plan, plan.backends_on(self.roster), offline, stacked=stacked)
+        flags = flag_files.UNDER_SELINUX if entries[name].selinux else flag_files.USUAL
+        yield haproxy.haproxy(plan, plan.backends_on(self.roster), offline, stacked=stacked, flags=flags)
         if plan.udp:
             yield udp.udp_proxy(plan, offline, node_sources(), stacked=stacked)
         address = plan.failover.election_address(len(candidates))
         mover = plan.failover.mover(entries[name].member, self.hetzner.model_dump() if self.hetzner else {})
         links = {other: link for other, entry in candidates.items() if (link := plan.failover.vrrp_link(entry))}
         own_link = links.pop(name, None)
-        yield keepalived.balancer_watch(plan, address, mover, node_sources(), links if stacked else None)
+        yield keepalived.balancer_watch(plan, address, mover, node_sources(), links if stacked else None, flags)
         if address and own_link:
-            yield keepalived.keepalived(plan, own_link, [link.address for link in links.values()])
+            yield keepalived.keepalived(plan, own_link, [link.address for link in links.values()], flags)
 
     def _k3s(self, plan: K3sPlan, name: str, joining: Flags) -> Service:
         node, tokens, secrets = plan.nodes[name], self.tokens, {}

@@ -6,39 +6,16 @@ from k3mesh.plan.balancers import BalancerPlan, Frontend
 from k3mesh.plan.mesh import METRICS_PORT
 from k3mesh.plan.network.stacking import listener
 from k3mesh.render.backends import backends
+from k3mesh.render.flag_files import USUAL, FlagFiles
 from k3mesh.render.service import FIREWALL_UNIT, HEADER, File, Service, needrestart_exemption, unit_file
 
 UNIT = "k3mesh-haproxy.service"
 CONFIG = "/etc/k3mesh/haproxy.cfg"
 SOCKET = "/run/k3mesh/haproxy.sock"
-DOWN_FLAG = "/run/k3mesh/haproxy-down"
 SERVING_PATH = "/serving"
 # So that a flood on one port cannot use up the connections that the API needs.
 _CONNECTIONS_PER_FORWARD = 10_000
 
-_UNIT = f"""\
-[Unit]
-Description=k3mesh: HAProxy
-After=network.target {FIREWALL_UNIT}
-Wants={FIREWALL_UNIT}
-StartLimitIntervalSec=0
-
-[Service]
-Type=notify
-RuntimeDirectory=k3mesh
-RuntimeDirectoryPreserve=yes
-ExecStart=/usr/sbin/haproxy -Ws -f {CONFIG}
-ExecReload=/bin/kill -USR2 $MAINPID
-# keepalived watches this file, and gives the address up the moment HAProxy ends.
-ExecStartPost=/bin/sh -c 'echo 0 > {DOWN_FLAG}'
-ExecStopPost=/bin/sh -c 'echo 1 > {DOWN_FLAG}'
-KillMode=mixed
-SuccessExitStatus=143
-Restart=always
-
-[Install]
-WantedBy=multi-user.target
-"""
 _PREAMBLE = f"""\
 global
     user haproxy
@@ -73,6 +50,7 @@ def haproxy(
     offline: Collection[str] = (),
     *,
     stacked: bool = False,
+    flags: FlagFiles = USUAL,
 ) -> Service:
     """`departing` holds mesh addresses by each frontend's `group` and name. It is `stacked` on a server.
 
@@ -88,7 +66,33 @@ def haproxy(
         checkers.setdefault(checks, frontend.name)
     text = HEADER + _PREAMBLE + "\n".join((*lines, *_metrics(plan, offline, stacked))) + "\n"
     config = File(path=CONFIG, content=text, effect="reload", check=("haproxy", "-c", "-f"))
-    return Service(unit=UNIT, files=(config, unit_file(UNIT, _UNIT), needrestart_exemption(UNIT)))
+    return Service(unit=UNIT, files=(config, unit_file(UNIT, _unit(flags)), needrestart_exemption(UNIT)))
+
+
+def _unit(flags: FlagFiles) -> str:
+    return f"""\
+[Unit]
+Description=k3mesh: HAProxy
+After=network.target {FIREWALL_UNIT}
+Wants={FIREWALL_UNIT}
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+RuntimeDirectory={flags.runtime_directories}
+RuntimeDirectoryPreserve=yes
+ExecStart=/usr/sbin/haproxy -Ws -f {CONFIG}
+ExecReload=/bin/kill -USR2 $MAINPID
+# keepalived watches this file, and gives the address up the moment HAProxy ends.
+ExecStartPost=/bin/sh -c 'echo 0 > {flags.haproxy_down}'
+ExecStopPost=/bin/sh -c 'echo 1 > {flags.haproxy_down}'
+KillMode=mixed
+SuccessExitStatus=143
+Restart=always
+
+[Install]
+WantedBy=multi-user.target
+"""
 
 
 def _frontend(frontend: Frontend, ipv6: bool, stacked: bool) -> Iterator[str]:

@@ -8,22 +8,22 @@ from k3mesh.plan.mesh import INTERFACE, METRICS_PORT
 from k3mesh.plan.network.failover import SharedSegment
 from k3mesh.plan.network.links import Link
 from k3mesh.render import haproxy, service
-from k3mesh.render.service import HEADER, RUN_FOLDER, TUNNEL_UNIT, File, Service, unit_file
+from k3mesh.render.flag_files import USUAL, FlagFiles
+from k3mesh.render.service import HEADER, TUNNEL_UNIT, File, Service, unit_file
 
 UNIT = "k3mesh-keepalived.service"
 WATCH_UNIT = "k3mesh-balancer-watch.service"
 CONFIG = "/etc/k3mesh/keepalived.conf"
 WATCH_CONFIG = "/etc/k3mesh/balancer-watch.json"
-UNFIT_FLAG = "/run/k3mesh/balancer-unfit"
 STARTUP_SECONDS = 2
-_FLAGS = f"""\
+_FLAGS = """\
 [Service]
 # A missing flag reads as healthy. Not with init_file, which 2.2.8 to 2.3.2 write over the flag at each start.
-ExecStartPre=-/bin/sh -c '[ -e {haproxy.DOWN_FLAG} ] || (set -C; echo 1 > {haproxy.DOWN_FLAG})'
+ExecStartPre=-/bin/sh -c '[ -e {flag} ] || (set -C; echo 1 > {flag})'
 """
 
 
-def keepalived(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> Service:
+def keepalived(plan: BalancerPlan, link: Link, peers: Sequence[str], flags: FlagFiles = USUAL) -> Service:
     over_mesh = link.name == INTERFACE
     tunnel = f" {TUNNEL_UNIT}" if over_mesh else ""
     virtual_mac = isinstance(plan.failover, SharedSegment) and plan.failover.virtual_mac
@@ -37,7 +37,7 @@ PartOf={tunnel.strip()}
 StartLimitIntervalSec=0
 
 [Service]
-RuntimeDirectory=k3mesh
+RuntimeDirectory={flags.runtime_directories}
 RuntimeDirectoryPreserve=yes
 ExecStart=/usr/sbin/keepalived --dont-fork --vrrp -f {CONFIG} -p /run/k3mesh/keepalived.pid -r /run/k3mesh/vrrp.pid
 ExecReload=/bin/kill -HUP $MAINPID
@@ -47,17 +47,19 @@ RestartSec=1
 [Install]
 WantedBy=multi-user.target{tunnel}
 """
-    config = File(path=CONFIG, content=_config(plan, link, peers), effect="reload", check=("keepalived", "-t", "-f"))
+    config = File(
+        path=CONFIG, content=_config(plan, link, peers, flags), effect="reload", check=("keepalived", "-t", "-f")
+    )
     files = (
         config,
         unit_file(UNIT, text),
-        service.start_up_drop_in(UNIT, "flags", _FLAGS),
+        service.start_up_drop_in(UNIT, "flags", _FLAGS.format(flag=flags.haproxy_down)),
         service.needrestart_exemption(UNIT),
     )
-    return Service(unit=UNIT, files=files, folders=(RUN_FOLDER,))
+    return Service(unit=UNIT, files=files, folders=(flags.folder,))
 
 
-def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
+def _config(plan: BalancerPlan, link: Link, peers: Sequence[str], flags: FlagFiles) -> str:
     unicast = [f"unicast_src_ip {link.address}", "unicast_peer {", *(f"    {peer}" for peer in peers), "}"]
     address, further = plan.failover.vrrp_settings(link)
     lines = [*(unicast if peers else []), *further]
@@ -72,12 +74,12 @@ def _config(plan: BalancerPlan, link: Link, peers: Sequence[str]) -> str:
 }}
 
 track_file haproxy_down {{
-    file {haproxy.DOWN_FLAG}
+    file {flags.haproxy_down}
     weight 0
 }}
 
 track_file unfit {{
-    file {UNFIT_FLAG}
+    file {flags.unfit}
     weight 0
 }}
 
@@ -105,6 +107,7 @@ def balancer_watch(
     mover: Mapping[str, object],
     sources: Mapping[str, str],
     neighbours: Mapping[str, Link] | None = None,
+    flags: FlagFiles = USUAL,
 ) -> Service:
     """Only a server is given `neighbours`: the other balancers' links for VRRP, by name."""
     urls = {name: f"http://{peer}:{METRICS_PORT}{haproxy.SERVING_PATH}" for name, peer in plan.balancers.items()}
@@ -113,7 +116,7 @@ def balancer_watch(
         "backend": f"{plan.frontends[0].name}_ready",
         "serving_urls": list(urls.values()),
         "link": INTERFACE,
-        "unfit_flag": UNFIT_FLAG,
+        "unfit_flag": flags.unfit,
         "holder_address": active_address,
         **mover,
     }
@@ -126,7 +129,7 @@ After=network-online.target {haproxy.UNIT}
 StartLimitIntervalSec=0
 
 [Service]
-RuntimeDirectory=k3mesh
+RuntimeDirectory={flags.runtime_directories}
 RuntimeDirectoryPreserve=yes
 {service.daemon_command("balancer_watch")} {WATCH_CONFIG}
 Restart=always

@@ -11,7 +11,8 @@ HEADER = "# Written by k3mesh. Change the stack file instead: edits here are ove
 TUNNEL_UNIT = f"wg-quick@{INTERFACE}.service"
 FIREWALL_UNIT = "k3mesh-firewall.service"
 PROGRAM_FOLDER = "/usr/local/lib/k3mesh"
-RUN_FOLDER = "/run/k3mesh"
+# Python 3.9 cannot evaluate `str | None`.
+_LAZY_ANNOTATIONS = "from __future__ import annotations\n"
 
 
 class File(Record):
@@ -55,7 +56,9 @@ def needrestart_exemption(unit: str) -> File:
 
 def program_files(sources: Mapping[str, str], *modules: str) -> list[File]:
     """Modules of the node program that stay on the host to run as a daemon."""
-    return [File(path=f"{PROGRAM_FOLDER}/node/{module}.py", content=sources[module]) for module in modules]
+    texts = {module: sources[module] for module in modules}
+    texts = {module: text if _LAZY_ANNOTATIONS in text else _LAZY_ANNOTATIONS + text for module, text in texts.items()}
+    return [File(path=f"{PROGRAM_FOLDER}/node/{module}.py", content=text) for module, text in texts.items()]
 
 
 def daemon_command(module: str) -> str:

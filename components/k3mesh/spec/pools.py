@@ -66,6 +66,9 @@ class Host(Settings):
         None, description="The address that hosts of the same site dial."
     )
     nat: Boolean | None = Field(None, description="True if other sites cannot dial this host.")
+    open_firewall: Boolean | None = Field(
+        None, description="True lets k3mesh add the rules that it needs to ufw or firewalld, and remove them again."
+    )
     mesh_address: Ip | None = Field(None, description="Its address in the mesh. Needed only after a collision.")
     generation: Annotated[Text | Deferred, MayBeDeferred] = Field(
         "0", description="Change this number after reinstalling the host: it is trusted anew and rejoins."
@@ -118,7 +121,8 @@ class Pool(Settings):
         description="Names that the pool's VMs skip. This removes a chosen VM; `count` still says how many there are.",
     )
     image: Annotated[str, matching(r"[a-z0-9][a-z0-9.-]*", "Give an image, like debian-12.")] | None = Field(
-        None, description="Hetzner image for new VMs: Debian 12+ or Ubuntu 22.04+. `ubuntu-24.04` if left out."
+        None,
+        description="For new VMs: Debian 12+, Ubuntu 22.04+, Rocky or Alma 9+. `ubuntu-24.04` if left out.",
     )
     mesh_block: Annotated[int, whole_number(0, 255)] | None = Field(
         None, description="Which 256th of the mesh range the VMs' addresses start in. Needed only after a collision."
@@ -132,6 +136,7 @@ class Pool(Settings):
     host_key: HostKey | None = Field(None, description="Default for the pool's hosts.")
     site: Site | None = Field(None, description="Default for the pool's hosts.")
     nat: Boolean | None = Field(None, description="Default for the pool's hosts.")
+    open_firewall: Boolean | None = Field(None, description="For the pool's VMs, or the default for its hosts.")
     labels: Labels = Field({}, description="Node labels, role labels included.")
     taints: Taints = Field((), description="Node taints, as `key=value:Effect`.")
     k3s: RawFlags = Field({}, alias="k3s", description="Raw k3s flags. Lists add to the cluster's.")
@@ -142,5 +147,5 @@ class Pool(Settings):
     airgap_images: Boolean | None = Field(None, description="Overrides the cluster's `airgapImages`.")
 
 
-INHERITED_BY_HOSTS = ("user", "port", "jump", "host_key", "site", "nat")
-INHERITED_BY_VMS = ("jump",)
+INHERITED_BY_HOSTS = ("user", "port", "jump", "host_key", "site", "nat", "open_firewall")
+INHERITED_BY_VMS = ("jump", "open_firewall")

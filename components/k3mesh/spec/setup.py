@@ -56,7 +56,9 @@ def _bare_content(value: object) -> object:
     return {"content": value} if isinstance(value, str) else value
 
 
-Package = Annotated[str, matching(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", "Name a package bare, like open-iscsi.")]
+Package = Annotated[
+    str, matching(r"[A-Za-z0-9][A-Za-z0-9_+.-]*[A-Za-z0-9+]", "Name a package bare, like open-iscsi.", lower=False)
+]
 SysctlKey = Annotated[str, matching(r"[a-z]+(\.[\w-]+(/[\w-]+)*)+", "Write it like vm.max_map_count.", lower=False)]
 
 

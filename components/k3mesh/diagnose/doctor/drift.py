@@ -3,16 +3,18 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.facts import HostFacts
 from k3mesh.diagnose.doctor.finding import RECONCILE, Code, Finding
 from k3mesh.kube.drain import CORDONED
 from k3mesh.lifecycle.k3s.labels import node_patch
+from k3mesh.node.host.selinux import with_k3s_config
 from k3mesh.plan.hetzner.failover import HetznerFailover
+from k3mesh.render.k3s import UNITS
 from k3mesh.render.keepalived import WATCH_CONFIG
-from k3mesh.render.service import FIREWALL_UNIT, File
+from k3mesh.render.service import FIREWALL_UNIT, File, Service
 from k3mesh.spec.problems import abridge
 
 
@@ -26,9 +28,15 @@ def hosts(case: Case) -> Iterator[Finding]:
             yield from (Finding(code, (name,), cause, fix) for code, cause, fix in _host(case, name, facts))
 
 
+def _files(service: Service, facts: HostFacts) -> Sequence[File]:
+    if service.unit not in UNITS.values() or not facts.selinux:
+        return service.files
+    return [File.model_validate(file) for file in with_k3s_config(service.for_host())["files"]]
+
+
 def _host(case: Case, name: str, facts: HostFacts) -> Iterator[tuple[Code, str, str]]:
     right: dict[str, set[tuple[str, int]]] = defaultdict(set)
-    for file in (file for service in case.wanted(name) for file in service.files):
+    for file in (file for service in case.wanted(name) for file in _files(service, facts)):
         right[file.path].add(fingerprint(file))
     for file in case.desired.setup_files(name):
         # The host reads it as text.

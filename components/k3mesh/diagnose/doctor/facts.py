@@ -53,6 +53,9 @@ class HostFacts(Record):
     files: dict[str, tuple[str, int]] | None = None
     firewall: Literal["loaded", "changed", "missing"] | None = None
     tunnel: Tunnel | None = None
+    selinux: bool = False
+    denials: tuple[str, ...] = ()
+    """What SELinux has lately refused our services."""
 
     balancer: Status = Status()
     web_ports: dict[str, str | None] = {}

@@ -1,6 +1,6 @@
 """Verdicts on hosts: who answers, and whether their services run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.facts import HostFacts, Silence
@@ -12,6 +12,7 @@ from k3mesh.remote.session import Fault
 from k3mesh.render import haproxy
 from k3mesh.render.k3s import UNITS
 from k3mesh.render.service import TUNNEL_UNIT
+from k3mesh.spec.problems import abridge
 
 _NO_CONNECTION = (Fault.UNREACHABLE, Fault.DROPPED, Fault.HUNG)
 _UNIT_CODES = {haproxy.UNIT: Code.HAPROXY_DOWN} | dict.fromkeys(UNITS.values(), Code.K3S_DOWN)
@@ -105,6 +106,14 @@ def services(case: Case) -> Iterator[Finding]:
             yield Finding(Code.TUNNEL_DOWN, (name,), "Its WireGuard link is gone or down.", fix)
         else:
             yield from _stopped(case, name, facts, main)
+        if facts.denials:
+            yield _denied(case, name, facts.denials)
+
+
+def _denied(case: Case, name: str, denials: Sequence[str]) -> Finding:
+    cause = f"In the last hour SELinux has refused our services something: {abridge(denials)}."
+    fix = f"{RECONCILE} If it goes on, see why: {case.as_root(name, 'ausearch -i -m avc -ts today')}"
+    return Finding(Code.SERVICE_DOWN, (name,), cause, fix)
 
 
 def _stopped(case: Case, name: str, facts: HostFacts, main: str) -> Iterator[Finding]:

@@ -2,23 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from ipaddress import ip_network
 from typing import Any
 
+from k3mesh.node.host import ufw
+from k3mesh.node.host.traffic import Traffic
 from k3mesh.plan.mesh import INTERFACE, MeshPlan, Profile
 
 
-@dataclass(frozen=True)
-class Traffic:
-    routed: bool = False
-    protocol: str | None = None
-    port: int | None = None
-    source: str | None = None
-    link: str | None = None
-
-
-def _needs(mesh: MeshPlan, profile: Profile, vrrp_peers: Sequence[str]) -> Iterator[Traffic]:
+def needed_traffic(mesh: MeshPlan, profile: Profile, vrrp_peers: Sequence[str]) -> Iterator[Traffic]:
     yield Traffic(protocol="udp", port=mesh.port)
     yield from (Traffic(protocol="tcp", port=port) for port in profile.public_tcp)
     yield from (Traffic(protocol="udp", port=port) for port in profile.public_udp)
@@ -33,41 +25,36 @@ def _needs(mesh: MeshPlan, profile: Profile, vrrp_peers: Sequence[str]) -> Itera
 
 
 def _covers(allow: Mapping[str, Any], need: Traffic) -> bool:
-    if allow.get("routed", False) != need.routed:
+    if allow.get("routed", False) != need.get("routed", False):
         return False
-    if any(allow.get(field, getattr(need, field)) != getattr(need, field) for field in ("protocol", "link")):
+    if any(allow.get(field, need.get(field)) != need.get(field) for field in ("protocol", "link")):
         return False
     spans = [[int(end) for end in re.findall(r"\d+", span)] for span in allow.get("ports", "").split(",") if span]
-    if spans and not any(span[0] <= (need.port or 0) <= span[-1] for span in spans):
+    if spans and not any(span[0] <= need.get("port", 0) <= span[-1] for span in spans):
         return False
     if "source" not in allow:
         return True
-    if need.source is None:
+    if "source" not in need:
         return False
-    allowed, needed = ip_network(allow["source"], strict=False), ip_network(need.source)
+    allowed, needed = ip_network(allow["source"], strict=False), ip_network(need["source"])
     return needed[0] in allowed and needed[-1] in allowed
 
 
-def _ufw(need: Traffic) -> str:
-    if need.port:
-        return f"ufw allow {need.port}/{need.protocol}"
-    what = f"in on {need.link}" if need.link else f"from {need.source}"
-    return f"ufw {'route ' if need.routed else ''}allow {what}"
-
-
 def _firewalld(need: Traffic) -> str:
-    if need.protocol:
-        what = f"--add-port={need.port}/{need.protocol}" if need.port else f"--add-protocol={need.protocol}"
+    if protocol := need.get("protocol"):
+        what = f"--add-port={need['port']}/{protocol}" if "port" in need else f"--add-protocol={protocol}"
+    elif "link" in need:
+        what = f"--zone=trusted --add-interface={need['link']}"
     else:
-        what = "--zone=trusted " + (f"--add-interface={need.link}" if need.link else f"--add-source={need.source}")
+        what = f"--zone=trusted --add-source={need['source']}"
     return f"firewall-cmd --permanent {what}"
 
 
 def missing_rules(
     firewall: Mapping[str, Any], mesh: MeshPlan, profile: Profile, vrrp_peers: Sequence[str]
 ) -> list[str]:
-    needs = _needs(mesh, profile, vrrp_peers)
+    needs = needed_traffic(mesh, profile, vrrp_peers)
     unmet = [need for need in needs if not any(_covers(allow, need) for allow in firewall["allows"])]
     if firewall["kind"] == "ufw":
-        return list(dict.fromkeys(map(_ufw, unmet)))
+        return list(dict.fromkeys(f"ufw {ufw.rule(need)}" for need in unmet))
     return [*dict.fromkeys(map(_firewalld, unmet)), "firewall-cmd --reload"] if unmet else []

@@ -6,6 +6,7 @@ from typing import Any
 
 from k3mesh.lifecycle.hosts.firewall_advice import missing_rules
 from k3mesh.node.host import facts
+from k3mesh.node.host.rhel import CLOUD_SETUP
 from k3mesh.node.host.systems import SUPPORTED, SYSTEMS, is_supported
 from k3mesh.node.k3s.download import ARCHITECTURES
 from k3mesh.plan.edits import changed_settings
@@ -31,6 +32,7 @@ def judge(mesh: MeshPlan, owners: list[str], facts: Mapping[str, Facts]) -> Iter
         problems = [
             *_platform(found),
             *_kernel(mesh, member, found),
+            *_cloud_setup(mesh, member, found),
             *_shared_address(mesh, member, found, links[name]),
         ]
         if marker is None:
@@ -39,10 +41,7 @@ def judge(mesh: MeshPlan, owners: list[str], facts: Mapping[str, Facts]) -> Iter
             problems += _marked(mesh, member, marker, owners)
         problems += _newly_claimed(member, found)
         peers = [link.address for other, link in links.items() if link and links[name] and other != name]
-        if found["firewall"] and (rules := missing_rules(found["firewall"], mesh, mesh.profile_of(member), peers)):
-            problems.append(
-                f"{found['firewall']['kind']} would drop the cluster's traffic. Run there:\n" + "\n".join(rules)
-            )
+        problems += _firewall(mesh, member, found, peers)
         if (twin := machines.setdefault((found["machine_id"], found["boot_id"]), name)) != name:
             problems.append(f"it is the same machine as {twin}. List it once.")
         elif (
@@ -80,7 +79,12 @@ def _kernel(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
     command_line = f"the one line of {file}" if (file := facts["pi_command_line"]) else "the kernel command line"
     if not facts["kernel_wireguard"] and not facts["tun"]:
         yield "it has neither WireGuard in its kernel nor /dev/net/tun. Boot a kernel with the wireguard module."
-    if missing := facts["missing_modules"]:
+    elif not facts["kernel_wireguard"] and not facts["wireguard_go"]:
+        yield (
+            "its kernel cannot load wireguard, and its system has no wireguard-go. If the kernel was upgraded, reboot. "
+            "Otherwise switch FIPS mode off, or remove what forbids the module in /etc/modprobe.d."
+        )
+    if (missing := facts["missing_modules"]) and not facts["offers_modules"]:
         package = SYSTEMS.get(facts["os"], SYSTEMS["debian"]).further_modules
         yield (
             f"its kernel cannot load {abridge(missing)}, which pods need. If the kernel was upgraded, reboot. "
@@ -99,6 +103,21 @@ def _kernel(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
             f"AppArmor's profile for wg-quick forbids UDP port {mesh.port}, so the tunnel would not start at boot. "
             "Set network.port to 1024 or more."
         )
+
+
+def _cloud_setup(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:
+    if facts["cloud_setup"] and mesh.profiles[member.role].inner_links and not member.login.provisioned:
+        yield (
+            "nm-cloud-setup is enabled, and its routing rules cut pods off. It also sets up further addresses that the "
+            f"provider gives the host. Run there: systemctl disable {' '.join(CLOUD_SETUP)} && reboot"
+        )
+
+
+def _firewall(mesh: MeshPlan, member: Member, facts: Facts, vrrp_peers: list[str]) -> Iterator[str]:
+    firewall = None if member.open_firewall else facts["firewall"]
+    if firewall and (rules := missing_rules(firewall, mesh, mesh.profile_of(member), vrrp_peers)):
+        fix = "Set openFirewall: true on the host or its pool, or run there:"
+        yield "\n".join((f"{firewall['kind']} would drop the cluster's traffic. {fix}", *rules))
 
 
 def _untouched(mesh: MeshPlan, member: Member, facts: Facts) -> Iterator[str]:

@@ -17,7 +17,7 @@ from k3mesh.node.network.mesh import ssh_port
 from k3mesh.phases.jobs import PreflightJob
 from k3mesh.phases.outcomes import KnownHosts
 from k3mesh.plan.build import path_problems
-from k3mesh.plan.mesh import CGROUP_V2, Login, MeshPlan
+from k3mesh.plan.mesh import Login, MeshPlan
 from k3mesh.plan.roster import Roster
 from k3mesh.remote import keys
 from k3mesh.remote.access import Access
@@ -121,8 +121,8 @@ def _inspect(fleet: Fleet, mesh: MeshPlan, memory: KnownHosts, name: str) -> Fac
     if not login.host_key:
         key = _vm_host_key(fleet, name) if login.provisioned else _first_host_key(fleet, name, name in memory.pins)
         fleet.meet(name, login.model_copy(update={"host_key": key}))
-    profile, modules = mesh.profiles[member.role], [need for need in mesh.kernel_needs(member) if need != CGROUP_V2]
-    found = fleet.call(name, gather, profile.foreign_paths, modules, profile.program_folders)
+    profile = mesh.profiles[member.role]
+    found = fleet.call(name, gather, profile.foreign_paths, mesh.kernel_modules(member), profile.program_folders)
     asked = time.time()
     skew = fleet.call(name, clock) - (asked + time.time()) / 2
     # A name that only its own network knows need not resolve here.

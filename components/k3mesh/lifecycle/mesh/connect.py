@@ -4,6 +4,7 @@ from k3mesh.lifecycle.hosts import setup
 from k3mesh.lifecycle.hosts.login_keys import admit_people, settle_login_key
 from k3mesh.lifecycle.mesh import tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
+from k3mesh.node.host.systems import Needs
 from k3mesh.node.network.mesh import prepare
 from k3mesh.phases.jobs import MeshJob
 from k3mesh.phases.outcomes import Outcome
@@ -60,7 +61,8 @@ def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> t
     }
     one_use_key = keys.public_key(keys.one_use_host_key(keyring.seed, name)) if member.login.provisioned else None
     ports = [*profile.free_tcp, *member.claims]
-    host = fleet.call_within(LONG_SECONDS, name, prepare, marker, keyring.owners, profile.packages, one_use_key, ports)
+    needs = Needs(packages=profile.packages, modules=mesh.kernel_modules(member), inner_links=profile.inner_links)
+    host = fleet.call_within(LONG_SECONDS, name, prepare, marker, keyring.owners, needs, one_use_key, ports)
     if host["installed"]:
         progress(name, f"installed {', '.join(host['installed'])}")
     shared = profile.shared_address
@@ -69,6 +71,7 @@ def _prepare(fleet: Fleet, mesh: MeshPlan, name: str, before: Entry | None) -> t
         public_key=host["public_key"],
         ssh_port=host["ssh_port"],
         shared_link=shared_link(host["links"], shared, profile.shared_link) if shared else None,
+        selinux=host["selinux"],
         lingering={use: port for use, port in (before.serving if before else {}).items() if use not in member.serves},
     )
     return entry, host["setup"]

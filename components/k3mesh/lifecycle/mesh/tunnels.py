@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Literal
 
+from k3mesh.lifecycle.hosts.firewall_openings import open_firewall
 from k3mesh.node.network import mesh as link, probe
 from k3mesh.plan.mesh import INTERFACE, MeshPlan
 from k3mesh.plan.network.paths import Paths
@@ -27,6 +28,7 @@ def push(fleet: Fleet, mesh: MeshPlan, roster: Roster) -> None:
     desired = DesiredState(roster, mesh)
 
     def apply(name: str) -> None:
+        open_firewall(fleet, mesh, roster, name)
         firewall, tunnel, watch = (service.for_host() for service in desired.services(name))
         changed = fleet.call(name, link.apply, firewall, tunnel, watch, INTERFACE, mesh.mtu, wireguard.PRIVATE_KEY)
         if changed:

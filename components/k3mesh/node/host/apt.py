@@ -25,6 +25,7 @@ _KEEP_EDITS = ("-oDpkg::Options::=--force-confdef", "-oDpkg::Options::=--force-c
 
 def ensure(packages: list[str]) -> list[str]:
     """Returns those that had to be installed."""
+    packages = [package.lower() for package in packages]
     listed = run("dpkg-query", "-W", "-f", "${Package} ${db:Status-Status}\n", *packages, check=False).stdout
     missing = [package for package in packages if f"{package} installed" not in listed.splitlines()]
     if missing:

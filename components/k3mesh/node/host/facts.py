@@ -3,13 +3,15 @@
 import json
 import os
 import platform
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ..system import load, read, run
+from ..system import load, os_release, read, run
 from . import kernel, owner_firewall
+from .systems import this_system
 
 _LISTENING = {"tcp": "0A", "udp": "07"}
 
@@ -20,7 +22,11 @@ class Facts(TypedDict):
     machine: str
     systemd: bool
     kernel_wireguard: bool
+    wireguard_go: bool
+    """It is installed, or can be."""
     missing_modules: list[str]
+    offers_modules: bool
+    cloud_setup: bool
     noexec: list[str]
     suits_new_kubelets: bool
     pi_command_line: str | None
@@ -39,7 +45,7 @@ class Facts(TypedDict):
 
 
 def gather(paths: Sequence[str], modules: Sequence[str], program_folders: Sequence[str]) -> Facts:
-    release = platform.freedesktop_os_release()
+    release, system = os_release(), this_system()
     return {
         "os": release.get("ID", ""),
         "os_version": release.get("VERSION_ID", ""),
@@ -47,6 +53,9 @@ def gather(paths: Sequence[str], modules: Sequence[str], program_folders: Sequen
         "systemd": Path("/run/systemd/system").is_dir(),
         "kernel_wireguard": kernel.has_module("wireguard"),
         "missing_modules": [name for name in modules if not kernel.has_module(name)],
+        "wireguard_go": system.offers_wireguard_go or bool(shutil.which("wireguard-go")),
+        "offers_modules": system.offers_modules(),
+        "cloud_setup": system.has_cloud_setup(),
         "noexec": sorted(set(filter(None, map(kernel.noexec_mount, program_folders)))),
         "suits_new_kubelets": kernel.suits_new_kubelets(),
         "pi_command_line": kernel.pi_command_line(),

@@ -11,12 +11,12 @@ from ..system import STATE, load, read, run
 _LIST_TABLE = "nft --stateless list table inet k3mesh"
 
 
-def _units() -> list[str]:
+def unit_names() -> list[str]:
     return sorted(path.stem for path in STATE.glob("*.service.json"))
 
 
 def units() -> dict[str, dict[str, Any]]:
-    names = _units()
+    names = unit_names()
     shown = run("systemctl", "show", "-p", "ActiveState,SubState,UnitFileState", *names).stdout if names else ""
     states = (dict(line.split("=", 1) for line in block.splitlines()) for block in shown.split("\n\n") if block)
     return {
@@ -25,7 +25,7 @@ def units() -> dict[str, dict[str, Any]]:
             "enabled": state["UnitFileState"] == "enabled",
             "owed": load(name).get("owed"),
         }
-        for name, state in zip(names, states, strict=True)
+        for name, state in zip(names, states)
     }
 
 
@@ -34,7 +34,7 @@ def files(placeholder: str) -> dict[str, tuple[str, int]]:
     key = (read(PRIVATE_KEY) or placeholder).strip()
     return {
         path: (hashlib.sha256(text.replace(key, placeholder).encode()).hexdigest(), Path(path).stat().st_mode & 0o777)
-        for owner in (*_units(), "setup")
+        for owner in (*unit_names(), "setup")
         for path in load(owner).get("paths", [])
         if (text := read(path)) is not None
     }

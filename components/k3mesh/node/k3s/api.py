@@ -81,6 +81,6 @@ def silent_kubelets(nodes: list[str]) -> dict[str, str]:
         answers = pool.map(lambda node: request("GET", f"/api/v1/nodes/{node}/proxy/healthz", seconds=5), nodes)
     return {
         node: str(answer.get("message") if isinstance(answer, dict) else answer)[:300]
-        for node, (status, answer) in zip(nodes, answers, strict=True)
+        for node, (status, answer) in zip(nodes, answers)
         if status != 200
     }

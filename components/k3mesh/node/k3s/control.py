@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import services
-from ..host import setup
+from ..host import selinux, setup
+from ..host.systems import this_system
 from ..services import Service
 from ..system import exclusive, load, read, run, store
 from . import api, release
@@ -47,8 +48,12 @@ def observe(unit: str) -> dict[str, Any]:
     }
 
 
+def _for_this_host(service: Service) -> Service:
+    return selinux.with_k3s_config(service) if this_system().has_selinux() else service
+
+
 def needs_restart(service: Service, version: str, images: bool) -> bool:
-    return services.needed_effect(service) is not None or not release.is_current(version, images)
+    return services.needed_effect(_for_this_host(service)) is not None or not release.is_current(version, images)
 
 
 def apply(service: Service, version: str, images: bool, restart: bool, wake: bool) -> None:
@@ -57,7 +62,7 @@ def apply(service: Service, version: str, images: bool, restart: bool, wake: boo
     with exclusive():
         store("marker", runs_k3s=True)
         at_least = "restart" if restart or not release.is_current(version, images) else None
-        (owed,) = services.install_files([(service, at_least)])
+        (owed,) = services.install_files([(_for_this_host(service), at_least)])
         if owed:
             store("k3s", unconfirmed=True)
             setup.write_held_locked()

@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 from typing import TypedDict
 
-from ..system import HostError, exclusive, load, run, store
+from ..host import selinux
+from ..host.systems import this_system
+from ..system import HostError, exclusive, load, relabel, run, store
 from . import download
 
 BINARY = Path("/usr/local/bin/k3s")
@@ -64,6 +66,8 @@ def stage(version: str, mirror: str, images: bool) -> list[Download]:
     """Returns what the operator's machine must bring."""
     lacking: list[Download] = []
     with exclusive():
+        if this_system().has_selinux():
+            selinux.install_k3s_policy()
         (STAGE / version).mkdir(parents=True, exist_ok=True)
         for name in (name for name in _wanted(version, images) if not (STAGE / version / name).exists()):
             draft = STAGE / version / f"{name}.part"
@@ -96,6 +100,7 @@ def switch(version: str, images: bool) -> None:
         draft = Path(shutil.copy(STAGE / version / name, target.with_name(f".{target.name}.new")))
         run("sync", str(draft))
         draft.replace(target)
+        relabel(target)
         store(
             "release", **({"version": version, "sha256": download.sha256(target)} if is_binary else {"images": version})
         )

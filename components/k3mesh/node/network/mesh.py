@@ -2,13 +2,12 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
 from .. import tunnel_watch
 from ..host import facts, kernel, logins, setup
-from ..host.systems import this_system
+from ..host.systems import Needs, this_system
 from ..services import Service, converge_locked
 from ..system import HostError, exclusive, load, read, run, store, write
 from . import peers
@@ -23,10 +22,11 @@ class Prepared(TypedDict):
     links: dict[str, list[str]]
     ssh_port: int
     setup: str
+    selinux: bool
 
 
 def prepare(
-    marker: dict[str, str], owners: list[str], needed: Sequence[str], one_use_key: str | None, ports: list[int]
+    marker: dict[str, str], owners: list[str], needs: Needs, one_use_key: str | None, ports: list[int]
 ) -> Prepared:
     with exclusive():
         if (facts.binding_marker() or marker)["owner"] not in owners:
@@ -34,10 +34,10 @@ def prepare(
         store("marker", format=FORMAT, ports=sorted({*load("marker").get("ports", []), *ports}), **marker)
         if one_use_key:
             logins.replace_one_use_key(one_use_key)
-        userspace = not kernel.has_module("wireguard")
-        installed = this_system().install(
-            ["nftables", "wireguard-tools", *(["wireguard-go"] if userspace else []), *needed]
-        )
+        system = this_system()
+        userspace = system.offers_wireguard_go and not kernel.has_module("wireguard")
+        installed = system.install(["nftables", "wireguard-tools", *["wireguard-go"] * userspace, *needs["packages"]])
+        installed += system.adapt(needs)
         if not PRIVATE_KEY.exists():
             write(PRIVATE_KEY, run("wg", "genkey").stdout)
     return {
@@ -46,6 +46,7 @@ def prepare(
         "links": facts.links(),
         "setup": setup.revision(),
         "ssh_port": ssh_port(),
+        "selinux": system.has_selinux(),
     }
 
 
@@ -67,7 +68,7 @@ def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: in
     if done[1] == "restart":
         # Now, before the peers call too: two handshakes that cross both fail, and the next try is 5 s later.
         tunnel_watch.greet(link, everyone=True)
-    return [name for name, action in zip(("firewall", "tunnel", "tunnel watch"), done, strict=True) if action]
+    return [name for name, action in zip(("firewall", "tunnel", "tunnel watch"), done) if action]
 
 
 def read_roster(owners: list[str]) -> dict[str, Any] | None:

@@ -35,4 +35,4 @@ def silences(
 ) -> dict[str, str]:
     with ThreadPoolExecutor(32) as pool:
         reasons = pool.map(lambda address: silence(address, port, tls, proxy_protocol, distrust_400), addresses)
-    return {address: reason for address, reason in zip(addresses, reasons, strict=True) if reason}
+    return {address: reason for address, reason in zip(addresses, reasons) if reason}

@@ -16,7 +16,9 @@ from k3mesh.spec.pools import NETWORK_ZONES
 from k3mesh.spec.problems import abridge
 
 DEFAULT_IMAGE = "ubuntu-24.04"
-_OTHER_SYSTEMS = ("alma", "centos", "fedora", "opensuse", "rocky")
+_OTHER_SYSTEMS = ("fedora", "opensuse")
+# Where Hetzner's name for a system is not its own.
+_SYSTEM_IDS = {"alma": "almalinux"}
 CLUSTER_LABEL = "k3mesh.io/cluster"
 GROUP_SIZE = 10
 SOURCES_PER_RULE = 100
@@ -167,6 +169,7 @@ def _placement_groups(nodes: list[Node], most: int) -> dict[str, str]:
 
 def is_unsupported(system: str, version: str) -> bool:
     """False if these do not tell, as for an app's image or a snapshot."""
+    system = _SYSTEM_IDS.get(system, system)
     return system in (*_OTHER_SYSTEMS, *SYSTEMS) and not is_supported(system, version)
 
 
