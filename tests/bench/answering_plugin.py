@@ -1,10 +1,13 @@
 """A Pulumi plugin that runs nothing and creates nothing, so that the real engine can hold a state of 500 nodes."""
 
 import json
+import os
 import sys
+import time
 import zlib
 from types import SimpleNamespace
 
+import grpc
 from pulumi.runtime.proto import plugin_pb2, provider_pb2
 
 from k3mesh.testing.answers import Answers, printed
@@ -43,8 +46,10 @@ class Answering(command.CommandProvider):
     def _run(self, phase, inputs, previous, request, context):
         if phase is None:
             return previous
+        if phase == os.environ.get("FAILING_PHASE"):
+            context.abort(grpc.StatusCode.UNKNOWN, f"The {phase} phase failed.")
         job = json.loads(command.revealed(inputs)["stdin"])
-        outcome = json.loads(printed(SimpleNamespace(phase=phase, job=job), {}))
+        outcome = json.loads(printed(SimpleNamespace(phase=phase, job=job), {"finished": time.time()}))
         for pin in outcome.get("pins", {}).values():
             pin[1] = HOST_KEY
         visited = job.get("access", {}).get("logins") or outcome.get("pins", ())

@@ -49,7 +49,11 @@ def harmless_steps(resource):
 
 
 def test_the_preview_keeps_every_resource_and_only_runs_phases_that_repeat(pin, lab):
-    steps = json.loads(lab.run("pulumi", "preview", "--json", "--show-sames").stdout)["steps"]
+    preview = json.loads(lab.run("pulumi", "preview", "--json", "--show-sames").stdout)
+    steps = preview["steps"]
+    said = "".join(one["message"] for one in preview["diagnostics"] if one.get("urn", "").endswith("Cluster::k3mesh"))
+    assert "This k3mesh writes other files than the last for " in said
+    assert "DESTROYS" not in said
 
     # The engine lists no step for the providers that it makes itself.
     stored = {one["urn"]: one for one in state.resources(pin) if "::default" not in one["urn"]}

@@ -91,7 +91,11 @@ def test_an_upgrade_saves_a_snapshot_first(site):
     site.kubectl("create", "configmap", "before")
     with site.writing():
         site.set(version=NEW)
-        assert "saved the snapshot before-upgrade-server-" in site.up()
+        said = site.up()
+    assert "saved the snapshot before-upgrade-server-" in said
+    assert "Join, upgrade and repair servers | 1 of 3 hosts done | server-2: restarting" in said
+    assert "server-1, server-2, server-3: restart in turn, v1.36.2 to v1.37.2" in said
+    assert "Next: k3mesh doctor --stack routine" in said
     assert versions(site) == {NEW}
 
 
@@ -113,6 +117,7 @@ def test_that_snapshot_undoes_the_upgrade(site):
     identity = site.identity()
     site.kubectl("create", "configmap", "after")
     site.set(version=OLD)
+    assert "record it with pulumi up --skip-preview" in site.pulumi("pulumi", "preview", succeeds=False)
     assert "run k3mesh restore --snapshot" in site.failing_up()
     (snapshot,) = re.findall(r"before-upgrade-\S+", site.lab.run("k3mesh", "snapshot", "download").stdout)
 
@@ -133,7 +138,7 @@ def test_an_agent_and_a_server_are_removed(site):
     with site.writing():
         with site.edit() as cluster:
             del cluster["pools"]["agent"]["hosts"]["agent-2"], cluster["pools"]["server"]["hosts"]["server-1"]
-        site.up()
+        assert "agent-2, server-1: drained, and cleared of k3s" in site.up()
     assert site.node_names() == {"server-2", "server-3", "agent-1"}
     assert site.etcd_members("server-2") == {"server-2", "server-3"}
     kept = site.out("server-1", "ls /var/lib/rancher/k3s/kept-*").split()

@@ -7,7 +7,7 @@ import pytest
 
 from k3mesh.cli.plan.deployed import against_export
 from k3mesh.cli.plan.report import Report
-from k3mesh.cli.plan.tables import show
+from k3mesh.cli.plan.text import show
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan import plan_settings
 from k3mesh.plan.credentials import Tokens
@@ -19,19 +19,28 @@ from tests.unit.test_plan_properties import random_layout
 SERVERS, AGENTS = "pools.server.hosts", "pools.agent.hosts"
 
 
-def export_of(written, finished=True, resolved=None):
-    """The parts of a state that are read."""
+def job_of(written, resolved=None):
     plan = deployed(written)
     access = Access(keyring=Keyring(owner="o", seed="s", vm_key="k"), logins={}, resolved=resolved or {})
     tokens = Tokens(server_password="s", agent_password="a")
-    job = ClusterJob(access=access, mesh=plan.mesh, balancers=plan.balancers, k3s=plan.k3s, tokens=tokens)
-    resources = [{"urn": "urn::c", "type": "k3mesh:index:Cluster"}]
+    return ClusterJob(access=access, mesh=plan.mesh, balancers=plan.balancers, k3s=plan.k3s, tokens=tokens)
+
+
+def export_of(written, verified=None, resolved=None):
+    """The parts of a state that are read. With `verified`, the settings before them, the last run has failed."""
+    plan = deployed(written)
+    machines = {"urn": "urn::c-hetzner", "type": "k3mesh:index:HetznerMachines", "parent": "urn::c"}
+    resources = [{"urn": "urn::c", "type": "k3mesh:index:Cluster"}, machines]
 
     def add(name, kind, **fields):
-        resources.append({"urn": f"urn::c-{name}", "type": kind, "parent": "urn::c", **fields})
+        parent = machines["urn"] if name.startswith("hetzner-") else "urn::c"
+        resources.append({"urn": f"urn::c-{name}", "type": kind, "parent": parent, **fields})
 
-    add("record", "command:local:Command", inputs={"stdin": {"plaintext": json.dumps(job.to_json())}})
-    add("verify", "command:local:Command", pendingReplacement=not finished)
+    def inputs(settings):
+        return {"stdin": {"plaintext": json.dumps(job_of(settings, resolved).to_json())}}
+
+    add("record", "command:local:Command", inputs=inputs(written))
+    add("verify", "command:local:Command", inputs=inputs(verified or written), pendingReplacement=bool(verified))
     if cloud := plan.hetzner:
         for name, vm in cloud.vms.items():
             made = {"serverType": vm.type, "location": vm.location}
@@ -124,7 +133,7 @@ def test_a_dead_server_is_evicted_before_its_successor_joins_and_is_not_drained(
 def test_restarting_the_only_server_pauses_the_api(capsys):
     alone = edited(SEGMENT, {"pools.server": hosts("server", server_1="192.0.2.21")})
     show(Report(plan_settings(alone), foresee(alone, {"backups.retention": 9})))
-    assert "restart server-1 k3s (config.yaml) LOST, so the API pauses: 0 of 1 up" in " ".join(
+    assert "restart server-1 k3s (flag etcd-snapshot-retention) LOST, so the API pauses: 0 of 1 up" in " ".join(
         capsys.readouterr().out.split()
     )
 
@@ -207,9 +216,14 @@ def test_what_up_would_refuse(words):
 
 
 def test_after_a_failed_up_its_version_may_be_taken_back():
-    found = foresee(edited(SEGMENT, {"version": "v1.38.0+k3s1"}), {"version": SEGMENT["version"]}, finished=False)
+    found = foresee(edited(SEGMENT, {"version": "v1.38.0+k3s1"}), {"version": SEGMENT["version"]}, verified=SEGMENT)
     assert found.problems == []
     assert any("left undone: verify" in note for note in found.notes)
+
+
+def test_after_a_failed_up_the_same_file_has_the_steps_since_the_last_good_one():
+    upgraded = SEGMENT | {"version": "v1.36.3+k3s1"}
+    assert told(foresee(upgraded, {}, verified=SEGMENT)) == [*ALL_SERVERS, "restart k3s agent-1 agent-2"]
 
 
 def test_between_any_two_layouts_each_host_comes_or_goes_once_and_no_removal_costs_the_quorum():

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 
 import typer
 
-from k3mesh.cli.stack_state import StoredCluster, clusters_in, exported, the_one
+from k3mesh.cli.stack_state import clusters_in, exported, the_one
+from k3mesh.forecast.stored import StoredCluster
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan.record import NewerFormat
 from k3mesh.remote.report import Failure

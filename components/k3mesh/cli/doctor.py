@@ -10,12 +10,12 @@ from k3mesh.cli.common import AsJson, Component, Stack, Via
 from k3mesh.cli.deployed import explaining, stored
 from k3mesh.cli.doctor_metrics import metrics
 from k3mesh.cli.doctor_view import show
-from k3mesh.cli.stack_state import StoredCluster
 from k3mesh.cli.via import job_via
 from k3mesh.diagnose.doctor.case import Case
 from k3mesh.diagnose.doctor.facts import History
 from k3mesh.diagnose.doctor.gather import gather
 from k3mesh.diagnose.doctor.report import report
+from k3mesh.forecast.stored import StoredCluster
 from k3mesh.phases.outcomes import Admin, Outcome
 
 UNHEALTHY, NOT_EXAMINED = 1, 2

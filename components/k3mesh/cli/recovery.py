@@ -28,7 +28,8 @@ def restore(
     """Recover from lost quorum with a surviving server, or from a snapshot with --snapshot.
 
     If no server is left: replace them in the stack file, run pulumi up, which stops at the servers, then restore.
-    To undo an upgrade: set the old version, run pulumi up, which refuses it, then restore the before-upgrade snapshot.
+    To undo an upgrade: set the old version, run pulumi up --skip-preview, which records it and refuses, then restore
+    the before-upgrade snapshot.
     """
     with deployed(stack, cluster) as job, ExitStack() as borrowed:
         file = None if snapshot is None else Path(snapshot)

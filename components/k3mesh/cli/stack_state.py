@@ -1,66 +1,11 @@
-"""What a stack's state holds of each cluster: the jobs that its phases were given, and their outcomes."""
+"""The clusters in a stack's export."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
+from collections.abc import Sequence
 
 from k3mesh.cli.pulumi_cli import ask_pulumi
-from k3mesh.phases.jobs import ClusterJob
-from k3mesh.plan.record import Record
+from k3mesh.forecast.stored import CLUSTER, COMMAND, StoredCluster
 from k3mesh.remote.report import Failure
-
-R = TypeVar("R", bound=Record)
-Resource = Mapping[str, Any]
-_CLUSTER, _COMMAND = "k3mesh:index:Cluster", "command:local:Command"
-_UNTIL_BOOTSTRAPPED = ("secrets", "preflight", "connect", "balance", "found")
-
-
-@dataclass(frozen=True)
-class StoredCluster:
-    component: str
-    phases: dict[str, Resource]
-
-    def job(self, phase: str, kind: type[R]) -> R | None:
-        return self._secret(phase, "inputs", "stdin", kind)
-
-    def outcome(self, phase: str, kind: type[R]) -> R | None:
-        return self._secret(phase, "outputs", "stdout", kind)
-
-    def _secret(self, phase: str, side: str, field: str, kind: type[R]) -> R | None:
-        sealed = self.phases.get(phase, {}).get(side, {}).get(field)
-        try:
-            return kind.model_validate_json(json.loads(sealed["plaintext"])) if sealed else None
-        except ValidationError:
-            # Its text would quote the secrets.
-            raise Failure(f"This k3mesh cannot read the stack's {phase} phase. Use the one that deployed it.") from None
-
-    @cached_property
-    def record(self) -> ClusterJob | None:
-        return self.job("record", ClusterJob)
-
-    @property
-    def name(self) -> str:
-        return self.record.k3s.name if self.record else self.component
-
-    @property
-    def unfinished(self) -> list[str]:
-        """The phases that the last `pulumi up` left to be run."""
-        failed = [phase for phase, resource in self.phases.items() if resource.get("pendingReplacement")]
-        return failed or ([] if "verify" in self.phases else ["verify"])
-
-    def bootstrapped(self) -> ClusterJob:
-        if self.record:
-            return self.record
-        phase = next((phase for phase in _UNTIL_BOOTSTRAPPED if phase not in self.phases), _UNTIL_BOOTSTRAPPED[-1])
-        login = ", and k3mesh ssh NODE logs in" if "preflight" in self.phases else ""
-        raise Failure(
-            f"The first pulumi up stopped before its {phase} phase was done, so there is no cluster yet. "
-            f"Run pulumi up again: it resumes, and says what stops it. k3mesh check examines the hosts{login}."
-        )
 
 
 def clusters_in(export: str) -> list[StoredCluster]:
@@ -70,13 +15,19 @@ def clusters_in(export: str) -> list[StoredCluster]:
     # A parent is listed before its children.
     for resource in (resource for resource in resources if not resource.get("delete")):
         urn = resource["urn"]
-        if resource["type"] == _CLUSTER:
-            clusters.append(cluster_of.setdefault(urn, StoredCluster(urn.rpartition("::")[2], {})))
+        if resource["type"] == CLUSTER:
+            clusters.append(cluster_of.setdefault(urn, StoredCluster(_name(urn), {})))
         elif cluster := cluster_of.get(resource.get("parent", "")):
             cluster_of[urn] = cluster
-            if resource["type"] == _COMMAND:
+            if resource["type"] == COMMAND:
                 cluster.phases[urn.rpartition("-")[2]] = resource
+            elif resource["type"].startswith("hcloud:"):
+                cluster.at_hetzner[_name(urn).removeprefix(f"{_name(resource['parent'])}-")] = resource
     return clusters
+
+
+def _name(urn: str) -> str:
+    return urn.rpartition("::")[2]
 
 
 def exported(stack: str | None) -> str:

@@ -8,8 +8,12 @@ from k3mesh.forecast.rendered import Layout
 from k3mesh.lifecycle.k3s.membership import quorum
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan import Plan
+from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.mesh import Member
 from k3mesh.plan.roster import still_balancing
+
+# The others change only by a rotation, which has steps of its own.
+_EDITABLE_SECRETS = {"s3_access_key", "s3_secret_key", "registry_passwords"}
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,23 @@ class Step:
     """What the action is done to: `k3s`, another service, or something at Hetzner."""
     detail: str = ""
     quorum: Quorum | None = None
+    seconds: int = 0
+    """An estimate, for a step that takes nodes in turn."""
 
 
 class Change:
-    def __init__(self, job: ClusterJob | None, plan: Plan) -> None:
-        """Without a job, nothing is bootstrapped yet."""
-        mesh, self.before = plan.mesh, Layout(plan.mesh, plan.balancers, plan.k3s, {})
+    def __init__(self, job: ClusterJob | None, plan: Plan, tokens: Tokens | None = None) -> None:
+        """Without a job, nothing is bootstrapped yet. Without `tokens`, no secret changes."""
+        mesh, self.before, secrets = plan.mesh, Layout(plan.mesh, plan.balancers, plan.k3s, {}), None
         if job:
             was, now, resolved = job.mesh.members, mesh.members, job.access.resolved
             unchanged = {name for name in was if name in now and now[name].addresses == was[name].addresses}
             mesh = mesh.with_addresses({name: resolved[name] for name in resolved.keys() & unchanged})
-            self.before = Layout(job.resolved_mesh, job.balancers, job.k3s, job.resolved_mesh.members)
-        self.plan, self.after = plan, Layout(mesh, plan.balancers, plan.k3s, mesh.members)
+            secrets = tokens and job.tokens.model_copy(update=tokens.model_dump(include=_EDITABLE_SECRETS))
+            self.before = Layout(
+                job.resolved_mesh, job.balancers, job.k3s, job.resolved_mesh.members, tokens and job.tokens
+            )
+        self.plan, self.after = plan, Layout(mesh, plan.balancers, plan.k3s, mesh.members, secrets)
         self.bootstrapping = job is None
         self.old, self.new = self.before.roster, self.after.roster
 

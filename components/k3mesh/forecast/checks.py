@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from k3mesh.forecast.change import Change
+from k3mesh.plan.credentials import Tokens
 from k3mesh.plan.edits import changed_settings, reused_addresses
 from k3mesh.plan.mesh import Member
 from k3mesh.spec.problems import Problem, abridge
@@ -27,6 +28,18 @@ def refusals(change: Change) -> Iterator[Problem]:
             yield Problem(member.path, f"{text} Restore meshAddress or meshBlock.")
     yield from reused_addresses(change.old.values(), (one for name, one in change.new.items() if name not in staying))
     yield from _unlike_servers(change)
+
+
+def changed_tokens(change: Change, was: Tokens, now: Tokens) -> Iterator[Problem]:
+    """Hosts are marked with them. Once a rotation has replaced them, those that were supplied no longer count."""
+    if now.client_ca_seed or not change.staying():
+        return
+    changed = {
+        "serverToken": was.server_password != now.server_password,
+        "agentToken": was.agent_password != now.agent_password,
+    }
+    text = "is not the one that the cluster has, and an edit is no rotation. Restore it; for new tokens, change rotate."
+    yield from (Problem(key, text) for key in changed if changed[key])
 
 
 def _unlike_servers(change: Change) -> Iterator[Problem]:

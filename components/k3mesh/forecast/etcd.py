@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from k3mesh.forecast.change import Change, Quorum, Step
+from k3mesh.forecast.duration import DRAIN_SECONDS, RESTART_SECONDS
 from k3mesh.forecast.rendered import restart_reasons
 from k3mesh.lifecycle.k3s import membership
 from k3mesh.lifecycle.k3s.membership import Action, Survey
@@ -58,7 +59,8 @@ class ImaginedServers:
         while step := membership.next_step(self.survey()):
             name = step.server
             if step.action is Action.UPDATE:
-                yield Step("restart", (name,), "k3s", ", ".join(self._stale.pop(name)), self._quorum(without=name))
+                why = ", ".join(self._stale.pop(name))
+                yield Step("restart", (name,), "k3s", why, self._quorum(without=name), RESTART_SECONDS)
             elif step.action is Action.EVICT:
                 why = "it was reinstalled" if name in change.new else "it is offline"
                 yield Step("evict", (name,), "etcd member", why, self._drop(name))
@@ -71,5 +73,5 @@ class ImaginedServers:
                 yield Step("remove", (name,), "k3s", "it is offline, so it is not drained")
                 continue
             membership.refuse_unsafe_removal(self.survey(), name)
-            yield Step("drain", (name,), "pods")
+            yield Step("drain", (name,), "pods", seconds=DRAIN_SECONDS)
             yield Step("remove", (name,), "k3s", "it leaves etcd first", self._drop(name))

@@ -1,25 +1,37 @@
 """What `pulumi up` would do to the hosts, in the order of its phases, and where it would refuse."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from k3mesh.forecast.change import Change, Step
 from k3mesh.forecast.checks import cautions, refusals
+from k3mesh.forecast.duration import DRAIN_SECONDS, RESTART_SECONDS, about, turns
 from k3mesh.forecast.etcd import ImaginedServers
 from k3mesh.forecast.rendered import Layout, effects, restart_reasons
 from k3mesh.lifecycle.k3s import membership
+from k3mesh.plan.k3s import K3sNode
 from k3mesh.remote.report import Failure
 from k3mesh.render.desired import DesiredState
 from k3mesh.render.service import TUNNEL_UNIT
 from k3mesh.spec import Problem
 
+QUORUM = "servers"
+"""The path of a problem that rests on who etcd's members are, which only hosts know for sure."""
+
 
 @dataclass
 class Forecast:
     steps: list[Step] = field(default_factory=list)
-    """With `problems`, none: an `up` is to be fixed, not run as far as it gets."""
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> int:
+        return sum(step.seconds for step in self.steps)
+
+    @property
+    def pace(self) -> str:
+        return f"Taking the nodes in turn needs {about(self.seconds)}." if self.seconds else ""
 
 
 def forecast(change: Change, *, finished: bool = True, rotates: bool = False) -> Forecast:
@@ -43,7 +55,7 @@ def forecast(change: Change, *, finished: bool = True, rotates: bool = False) ->
             *(_rotation(change) if rotates else ()),
         ]
     except Failure as failure:
-        found.problems.append(Problem("servers", str(failure)))
+        found.problems.append(Problem(QUORUM, str(failure)))
     else:
         found.steps = [] if found.problems else [step for step in steps if step.nodes]
     return found
@@ -65,8 +77,10 @@ def _balancer_steps(names: Sequence[str], before: Layout, after: Layout) -> Iter
 
 def _network(change: Change) -> Iterator[Step]:
     yield Step("connect", (*change.arriving(), *change.rebuilt()), "wireguard", "checked first, then added to the mesh")
-    yield from _service_steps(change.staying(), change.before.mesh_state, change.during.mesh_state)
     was, now = change.before.mesh, change.after.mesh
+    # Every tunnel's file lists every peer, so rendering them all is slow in a large mesh.
+    if was != now:
+        yield from _service_steps(change.staying(), change.before.mesh_state, change.during.mesh_state)
     edited = [name for name in change.staying() if was.setup_of(change.old[name]) != now.setup_of(change.new[name])]
     blank = [name for name in (*change.arriving(), *change.rebuilt()) if change.new[name].setup]
     if people := [one for one in was.ssh_keys | now.ssh_keys if was.ssh_keys.get(one) != now.ssh_keys.get(one)]:
@@ -88,8 +102,10 @@ def _admins(change: Change) -> Iterator[Step]:
 
 
 def _rotation(change: Change) -> Iterator[Step]:
-    for role, pace in (("server", "in turn"), ("agent", _pace(change))):
-        yield Step("rotate", tuple(change.staying(role)), "k3s", f"new credentials; restarts twice, {pace}")
+    servers, agents = change.staying("server"), change.staying("agent")
+    for names, pace, count in ((servers, "in turn", len(servers)), (agents, _pace(change), _turns(change, agents))):
+        detail = f"new credentials; restarts twice, {pace}"
+        yield Step("rotate", tuple(names), "k3s", detail, seconds=2 * count * RESTART_SECONDS)
 
 
 def _pace(change: Change) -> str:
@@ -99,22 +115,48 @@ def _pace(change: Change) -> str:
 def _agents(change: Change) -> Iterator[Step]:
     yield Step("join", tuple(change.arriving("agent")), "k3s")
     yield Step("rebuild", tuple(change.rebuilt("agent")), "k3s")
-    reasons = {name: restart_reasons(change.before, change.after, name) for name in change.staying("agent")}
-    why = dict.fromkeys(reason for listed in reasons.values() for reason in listed)
-    yield Step("restart", tuple(filter(reasons.get, reasons)), "k3s", f"{', '.join(why)}; {_pace(change)}")
-    old, new = _marks(change.before), _marks(change.after)
-    yield Step("label", tuple(name for name in new if old.get(name, new[name]) != new[name]), "labels, taints")
+    before, after = change.before, change.after
+    due = _alike(change.staying("agent"), lambda name: restart_reasons(before, after, name))
+    restarted: list[str] = []
+    for why, names in due.items():
+        # They share their batches, so a step is given the turns that it adds.
+        seconds = (_turns(change, [*restarted, *names]) - _turns(change, restarted)) * RESTART_SECONDS
+        restarted += names
+        yield Step("restart", names, "k3s", f"{_pace(change)}, {why}" if names[1:] else why, seconds=seconds)
+    old, new = before.k3s.nodes, after.k3s.nodes
+    for what, names in _alike((name for name in new if name in old), lambda name: _marks(old[name], new[name])).items():
+        yield Step("label", names, "labels, taints", what)
 
 
-def _marks(layout: Layout) -> dict[str, object]:
-    return {name: (node.labels, node.taints, node.in_ingress, node.offline) for name, node in layout.k3s.nodes.items()}
+def _turns(change: Change, agents: Sequence[str]) -> int:
+    return turns(len(agents), change.after.k3s)
+
+
+def _alike(names: Iterable[str], changes: Callable[[str], Iterable[str]]) -> dict[str, tuple[str, ...]]:
+    """The nodes that have any, by their changes."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(", ".join(changes(name)), []).append(name)
+    return {what: tuple(alike) for what, alike in groups.items() if what}
+
+
+def _marks(was: K3sNode, now: K3sNode) -> Iterator[str]:
+    yield from (f"label {key}={value}" for key, value in now.labels.items() if was.labels.get(key) != value)
+    yield from (f"label {key} removed" for key in was.labels if key not in now.labels)
+    yield from (f"taint {taint}" for taint in now.taints if taint not in was.taints)
+    yield from (f"taint {taint} removed" for taint in was.taints if taint not in now.taints)
+    if was.in_ingress != now.in_ingress:
+        yield "enters the ingress" if now.in_ingress else "leaves the ingress"
+    if was.offline != now.offline:
+        yield "cordoned" if now.offline else "uncordoned"
 
 
 def _retirement(change: Change, servers: ImaginedServers) -> Iterator[Step]:
     online, agents = change.after.mesh.online, change.departing("agent")
     balancers = [name for name in online if change.during.roster[name].balances]
     yield from _balancer_steps(balancers, change.during, change.shifted)
-    yield Step("drain", tuple(name for name in agents if not change.old[name].offline), "pods", _pace(change))
+    drained = tuple(name for name in agents if not change.old[name].offline)
+    yield Step("drain", drained, "pods", _pace(change), seconds=_turns(change, drained) * DRAIN_SECONDS)
     yield Step("remove", tuple(agents), "k3s")
     yield from servers.retire()
     leaving = tuple(name for name in change.departing() if change.old[name].balances)
@@ -122,5 +164,5 @@ def _retirement(change: Change, servers: ImaginedServers) -> Iterator[Step]:
     yield from _balancer_steps(balancers, change.shifted, change.settled)
     cleaned = (name for name in change.departing() if not change.old[name].login.provisioned)
     yield Step("clean", tuple(cleaned), "host", "volumes and snapshots are moved aside")
-    if change.during != change.settled:
+    if change.during.roster != change.settled.roster:
         yield from _service_steps(online, change.during.mesh_state, change.settled.mesh_state)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pulumi
 import pulumi_kubernetes as k8s
-from pulumi import Output, ResourceOptions
+from pulumi import Input, Output, ResourceOptions
 
 from k3mesh.lifecycle.k3s.observed import WARN_WITHIN
 from k3mesh.phases.jobs import ClusterJob, IngressTakeoverJob, Job, K3sJob, ResizeJob
@@ -36,6 +36,7 @@ from k3mesh.resources.k3s import K3sAgents, K3sAgentsArgs, K3sServers, K3sServer
 from k3mesh.resources.mesh import Mesh, MeshArgs
 from k3mesh.resources.rancher import RancherArgs
 from k3mesh.resources.setup_files import with_project_files
+from k3mesh.resources.summary import RunSummary
 from k3mesh.spec import ClusterSpec, Refusal
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class ClusterBase(pulumi.ComponentResource):
         self._warn((*outline.warnings, *self._credentials.unused(outline)))
         self._supplied, self._spec = self._credentials.checked(outline), resolve(outline.spec)
         self._begun = self._secrets(outline.spec.rotate)
+        self._summary = RunSummary(self, outline, self._spec, self._supplied, self._begun.outcome)
         self._keyring = applied(Supplied.keyring, self._supplied, self._begun.outcome)
         self._tokens = applied(Supplied.tokens, self._supplied, self._begun.outcome)
         self._guards = Guards(self, name, self._keyring)
@@ -121,6 +123,7 @@ class ClusterBase(pulumi.ComponentResource):
     def mesh_args(self, machines: "HetznerMachines | None" = None) -> MeshArgs:
         if self.outline.hetzner and not machines:
             refuse(f"{self._prefix} has pools at Hetzner. Pass its HetznerMachines to mesh_args.")
+        self._summary.components += [machines] if machines else []
         self._provisioned = machines.provisioned if machines else None
         self._plan = plan = applied(build_plan, self._spec, self._provisioned)
         self.join_address, self.sans, self.floating_ip = plan.endpoint.url, plan.endpoint.sans, plan.endpoint.address
@@ -174,9 +177,12 @@ class ClusterBase(pulumi.ComponentResource):
         ]
         retired = phase.repeating(self, name, "retire", job, Retired, follows=earlier)
         self._guards.release(retired.outcome, plan.mesh)
-        earlier += [retired, self._resize(outline.hetzner, retired)] if outline.hetzner else [retired]
+        self._summary.components += [mesh, balancers, servers, agents]
+        read = self._summary.before_verify(retired)
+        earlier += [retired, self._resize(outline.hetzner, [retired.command, read])] if outline.hetzner else [retired]
         revoked = self._revoke(after=[earlier[-1].command, servers.credentials])
-        verified = phase.repeating(self, name, "verify", job, Verified, follows=earlier, after=[revoked.command])
+        verified = phase.repeating(self, name, "verify", job, Verified, follows=earlier, after=[revoked.command, read])
+        self._summary.tell(verified)
         working = verified.stop_if_skipped(self._begun)
         applied(self._warn_of, verified.outcome.first_expiry, servers.admin.expires)
         kubeconfig: Output[str] = Output.secret(servers.admin.apply(lambda admin: admin.kubeconfig))
@@ -200,10 +206,10 @@ class ClusterBase(pulumi.ComponentResource):
         job: Output[Any] = rotated.apply(lambda rotated: self._job if rotated else Job())
         return phase.in_place(self, self._prefix, "revoke", job, Outcome, runs=rotated, after=after)
 
-    def _resize(self, hetzner: HetznerPlan, retired: phase.Phase[Retired]) -> phase.Phase[Outcome]:
+    def _resize(self, hetzner: HetznerPlan, after: list[Input[pulumi.Resource]]) -> phase.Phase[Outcome]:
         types = {node: vm.type for node, vm in hetzner.vms.items()}
         job = applied(lambda job, api: ResizeJob(**dict(job), api=api, types=types), self._job, self._hetzner_api)
-        return phase.repeating(self, self._prefix, "resize", job, Outcome, hosts=types, after=[retired.command])
+        return phase.repeating(self, self._prefix, "resize", job, Outcome, hosts=types, after=after)
 
     def ingress_args(self) -> IngressArgs:
         if not self.outline.ingress:

@@ -34,6 +34,11 @@ def _command(parent: Resource, name: str, job: Output[Any], options: ResourceOpt
     )
 
 
+def is_fresh(outcome: Outcome) -> bool:
+    """Whether its phase ran in this run."""
+    return outcome.finished > _STARTED
+
+
 class Phase(Generic[R]):
     def __init__(self, command: local.Command, outcome: type[R]) -> None:
         self.command = command
@@ -59,7 +64,7 @@ class Phase(Generic[R]):
         return Output.unsecret(applied(check, has_run(earlier), has_run(self)))
 
     def _tell(self, outcome: R) -> None:
-        for text in (*outcome.warnings, *(outcome.notes if outcome.finished > _STARTED else ())):
+        for text in (*outcome.warnings, *(outcome.notes if is_fresh(outcome) else ())):
             pulumi.log.warn(text, self.command)
 
 
@@ -73,7 +78,7 @@ def repeating(
     hosts: Input[Mapping[str, str]] | None = None,
     shared: Output[str] | None = None,
     follows: Sequence[Phase[Any]] = (),
-    after: Sequence[Resource] = (),
+    after: Sequence[Input[Resource]] = (),
 ) -> Phase[R]:
     """Runs when its job changes or a phase that it `follows` has run. `hosts` lets a preview name who changes.
 

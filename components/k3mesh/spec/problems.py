@@ -32,7 +32,9 @@ class Refusal(ValueError):
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:
-    by_lower = {choice.lower(): choice for choice in choices}
+    # A word in front makes it another thing: proxyProtocol is no misspelling of protocol.
+    qualified = f"{word[:1].upper()}{word[1:]}"
+    by_lower = {one.lower(): one for one in choices if not (word[:1].isalpha() and one[1:].endswith(qualified))}
     matches = difflib.get_close_matches(word.lower()[:100], by_lower, n=1, cutoff=0.7)
     return by_lower[matches[0]] if matches else None
 

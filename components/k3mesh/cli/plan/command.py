@@ -123,6 +123,6 @@ def _print(report: Report, diagram: bool, markdown: bool, as_json: bool) -> None
 
         typer.echo(written(report))
     else:
-        from k3mesh.cli.plan.tables import show
+        from k3mesh.cli.plan.text import show
 
         show(report)

@@ -27,6 +27,7 @@ def _blocks(report: Report) -> Iterator[str]:
         yield refusal(forecast.problems)
     elif forecast:
         yield f"**{STEPS}:**\n\n{_table(tables.pop(STEPS))}" if forecast.steps else NO_STEPS
+        yield from filter(None, [forecast.pace])
     for title, texts in (("Warnings", report.warnings), ("Notes", report.all_notes)):
         if texts:
             yield f"**{title}:**\n\n{_items(texts)}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic.alias_generators import to_camel
 
 from k3mesh.cli.common import problems_as_json
+from k3mesh.forecast.duration import RESTART_SECONDS, about, of_upgrade
 from k3mesh.plan import Plan
 from k3mesh.plan.network.dialling import dialling
 from k3mesh.plan.network.open_ports import open_ports
@@ -35,6 +36,12 @@ class Report:
         return [*self.plan.warnings, *self.beside_others]
 
     @property
+    def upgrade(self) -> str:
+        k3s = self.plan.k3s
+        pace = f" and {k3s.max_unavailable} of the agents at a time (maxUnavailable)" if k3s.named("agent") else ""
+        return f"An upgrade of k3s takes {about(of_upgrade(k3s))}, at {RESTART_SECONDS} s for a restart{pace}."
+
+    @property
     def all_notes(self) -> list[str]:
         return [*(self.forecast.notes if self.forecast else ()), *self.notes]
 
@@ -55,6 +62,7 @@ def summary(report: Report) -> Json:
         "failures": _failures(plan, relayed),
         "cost": report.cost and _cost(report.cost),
         "notes": report.all_notes,
+        "upgradeSeconds": of_upgrade(plan.k3s),
     }
     if not plan.balancers.balancers:
         found["balancer"] = _other_balancer(plan)
@@ -126,6 +134,7 @@ def _steps(forecast: "Forecast") -> list[Json]:
             "nodes": step.nodes,
             "subject": step.subject,
             "detail": step.detail,
+            "seconds": step.seconds,
             "quorum": step.quorum
             and {"up": step.quorum.up, "members": step.quorum.members, "holds": step.quorum.holds},
         }

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
 
-from k3mesh.cli.stack_state import Resource
+from k3mesh.forecast import duration
 from k3mesh.forecast.change import Step
+from k3mesh.forecast.stored import Resource
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan import Plan, Provisioned, Vm, build_plan
 from k3mesh.plan.hetzner.failover import HetznerFailover
@@ -27,13 +28,11 @@ class AtHetzner:
     """By the last word of the name."""
 
     @classmethod
-    def among(cls, resources: Sequence[Resource], component: str) -> "AtHetzner":
-        def named(kind: str) -> dict[str, Resource]:
-            prefix = f"::{component}-hetzner-{kind}-"
-            ours = (one for one in resources if one["type"].startswith("hcloud:") and not one.get("delete"))
-            return {one["urn"].partition(prefix)[2]: one for one in ours if prefix in one["urn"]}
+    def among(cls, resources: Mapping[str, Resource]) -> "AtHetzner":
+        def named(prefix: str) -> dict[str, Resource]:
+            return {name.removeprefix(prefix): one for name, one in resources.items() if name.startswith(prefix)}
 
-        return cls(named("vm"), named("floating"), named("firewall"))
+        return cls(named("vm-"), named("floating-"), named("firewall-"))
 
     def provisioned(self, job: ClusterJob | None, wanted: HetznerPlan, *, stand_ins: bool) -> Provisioned:
         """The recorded addresses. Those that Hetzner has yet to assign are placeholders, or `stand_ins`."""
@@ -77,7 +76,7 @@ class AtHetzner:
         if firewall not in self.firewalls:
             return False
         stored = self.firewalls[firewall]["inputs"].get("rules", [])
-        was = {(rule["protocol"], rule.get("port"), source) for rule in stored for source in rule["sourceIps"]}
+        was = {(rule["protocol"], rule.get("port") or None, source) for rule in stored for source in rule["sourceIps"]}
         return was != {(rule.protocol, rule.port, source) for rule in rules for source in rule.sources}
 
     def _unwanted(self, wanted: HetznerPlan | None) -> tuple[list[str], list[str]]:
@@ -91,7 +90,8 @@ class AtHetzner:
             was = resized.get(name) or (self.vms[name]["outputs"]["serverType"] if name in self.vms else vm.type)
             if was != vm.type and name not in plan.spec.offline:
                 changes.setdefault(f"{was} to {vm.type}; drained and shut down, one at a time", []).append(name)
-        yield from (Step("resize", tuple(names), "VM", change) for change, names in changes.items())
+        for change, names in changes.items():
+            yield Step("resize", tuple(names), "VM", change, seconds=len(names) * duration.RESIZE_SECONDS)
         vms, families = self._unwanted(plan.hetzner)
         if vms:
             yield Step("delete", tuple(vms), "VM", "with its disk")
@@ -104,17 +104,3 @@ class AtHetzner:
         if protected:
             text = f"keeps {', '.join(protected)} from being deleted. Turn it off in a pulumi up of its own."
             yield Problem("hetzner.deleteProtection", text)
-        if not wanted or not (self.vms or self.floating_ips):
-            return
-        # Imported here, since it loads Pulumi's SDK.
-        from k3mesh.resources.hetzner.advice import frozen_edit, zone_change
-
-        made = {name: self.vms[name]["outputs"] for name in wanted.vms if name in self.vms}
-        edits = (frozen_edit(name, wanted.vms[name], vm["serverType"], vm["location"]) for name, vm in made.items())
-        yield from {edit.path: edit for edit in edits if edit}.values()
-        homes = {
-            self.floating_ips[family]["outputs"]["homeLocation"]
-            for family in wanted.floating_ip_types
-            if family in self.floating_ips
-        }
-        yield from filter(None, (zone_change(home, wanted.floating_ip_location or "") for home in homes))
