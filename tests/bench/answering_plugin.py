@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import grpc
 from pulumi.runtime.proto import plugin_pb2, provider_pb2
 
-from k3mesh.testing.answers import Answers, printed
+from k3mesh.testing.answers import GENERATED, Answers, printed
 from tests.lab.plugins import command
 
 # Phases keep their progress in the state. None prints more than this for a host.
@@ -50,6 +50,9 @@ class Answering(command.CommandProvider):
             context.abort(grpc.StatusCode.UNKNOWN, f"The {phase} phase failed.")
         job = json.loads(command.revealed(inputs)["stdin"])
         outcome = json.loads(printed(SimpleNamespace(phase=phase, job=job), {"finished": time.time()}))
+        if phase == "rotate":
+            fresh = GENERATED | {"server_password": "r" * 64, "seed": "f" * 64}
+            outcome = json.loads(previous["stdout"]) | {"rotate": job["rotate"], "rotations": [fresh]}
         for pin in outcome.get("pins", {}).values():
             pin[1] = HOST_KEY
         visited = job.get("access", {}).get("logins") or outcome.get("pins", ())

@@ -141,7 +141,7 @@ def test_each_cluster_of_another_program_has_its_own(tmp_path):
         assert told(said, "a-b")[-1].endswith("k3mesh doctor --stack test --cluster other")
 
         said = run("preview", clusters={"a": SEGMENT, "a-b": edited(other, {"pools.server.labels": {"a": "b"}})})
-        assert (told(said, "a"), told(said, "a-b")[:2]) == ([], ["On the hosts:", "server-1: label a=b"])
+        assert (told(said, "a"), told(said, "a-b")[-2:]) == ([], ["On the hosts:", "server-1: label a=b"])
 
         said = run("preview", clusters={"renamed": SEGMENT | {"drainTimeout": 9}, "a-b": other})
         assert told(said, "renamed")[0].endswith("The state has the cluster under another name.")
