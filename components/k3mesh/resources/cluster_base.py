@@ -27,7 +27,7 @@ from k3mesh.resources.addons import Addons
 from k3mesh.resources.balancers import BalancerPair, BalancerPairArgs
 from k3mesh.resources.credentials import Credentials, Supplied
 from k3mesh.resources.deferred import resolve
-from k3mesh.resources.engine import applied, checked, prepare_program, refuse
+from k3mesh.resources.engine import applied, checked, prepare_program, refuse, short_stack_traces
 from k3mesh.resources.guards import Guards
 from k3mesh.resources.hetzner.arguments import HetznerMachinesArgs
 from k3mesh.resources.hetzner.volumes import HetznerVolumes
@@ -85,7 +85,8 @@ class ClusterBase(pulumi.ComponentResource):
         self._tokens = applied(Supplied.tokens, self._supplied, self._begun.outcome)
         self._guards = Guards(self, name, self._keyring)
         self._failover = self._hetzner_api if outline.hetzner and outline.hetzner.floating_ip_types else None
-        self._make_components(name)
+        with short_stack_traces():
+            self._make_components(name)
 
     def _secrets(self, rotate: int) -> phase.Phase[Generated]:
         """Without `rotate` nothing reaches the resource, so taking that key out brings back no old secret."""

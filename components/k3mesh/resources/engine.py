@@ -4,8 +4,9 @@ import asyncio
 import atexit
 import gc
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
@@ -19,6 +20,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 # Older CLIs corrupt the state when a failed delete-first replacement is reverted.
 _CLI_VERSIONS = ">=3.244.0"
+# The innermost six are the SDKs' own, which they leave out.
+_FRAMES = 8
 
 
 def is_mocked() -> bool:
@@ -53,6 +56,28 @@ def start_registering() -> None:
 
         if not is_mocked():
             _sync_await(asyncio.sleep(0))
+
+
+async def in_own_thread(function: Callable[..., T], *arguments: object) -> T:
+    """The threads of `asyncio.to_thread` are the SDK's, and may all be waiting for resources that wait for this."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        return await asyncio.get_running_loop().run_in_executor(thread, function, *arguments)
+    finally:
+        thread.shutdown(wait=False)
+
+
+@contextmanager
+def short_stack_traces() -> Iterator[None]:
+    """The state keeps a stack trace of every resource, which is a third of a VM's size. This keeps its first lines."""
+    unlimited = not hasattr(sys, "tracebacklimit")
+    if unlimited:
+        sys.tracebacklimit = _FRAMES
+    try:
+        yield
+    finally:
+        if unlimited:
+            del sys.tracebacklimit
 
 
 def refuse(reason: object) -> NoReturn:

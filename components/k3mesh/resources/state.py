@@ -1,6 +1,5 @@
 """A cluster as the stack's state holds it, read through the engine, and so from any backend."""
 
-import asyncio
 import json
 from itertools import product
 from typing import Any
@@ -14,6 +13,7 @@ from pulumi.runtime.proto import resource_pb2
 
 from k3mesh.forecast.stored import COMMAND, Resource, StoredCluster
 from k3mesh.remote.report import Failure
+from k3mesh.resources.engine import in_own_thread
 
 _OWN_BACKEND = "organization"
 _PHASES = ("secrets", "preflight", "connect", "balance", "servers", "agents", "record", "resize", "verify")
@@ -25,7 +25,7 @@ async def _ask_engine(function: str, **arguments: str) -> Struct:
     request.args.update(arguments)
     monitor: Any = settings.get_monitor()
     try:
-        return getattr(await asyncio.to_thread(monitor.Invoke, request), "return")
+        return getattr(await in_own_thread(monitor.Invoke, request), "return")
     except grpc.RpcError as error:
         raise Failure(f"Pulumi did not hand over the stack's state ({error.details()}).") from None
 
