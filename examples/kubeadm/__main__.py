@@ -3,6 +3,9 @@
 The control-plane hosts need kubeadm 1.31 or newer, the kubelet, containerd and curl. Afterwards, install a CNI that
 tunnels over the link `k3mesh`, such as flannel with `--iface=k3mesh`. `pulumi destroy` resets every node.
 
+Pulumi.rhel.yaml is for Rocky, Alma or RHEL hosts, whose firewalld k3mesh then opens. Their SELinux stays as it is:
+the balancers are set up for it, and the container runtime is yours to set up.
+
 It bootstraps and joins, and no more: later edits of kubeadm's settings do not reach a node that has joined. Run
 `kubeadm reset` on a node after a failed attempt, and before you take it out of the stack file.
 """

@@ -25,6 +25,9 @@ SYSTEMS = {
     "debian-13-arm64-guest": System("trixie", guest=True, architecture="arm64"),
 }
 CONTAINERS = [name for name, system in SYSTEMS.items() if not system.guest]
+# Debian 12 with the RHEL family's tools. It is built only for the tests that ask for it.
+RHEL_LIKE = "rhel-like"
+SYSTEMS[RHEL_LIKE] = System("bookworm")
 DEFAULT = "debian-12"
 # For the files in stacks/: the hosts that do not run the default.
 OF_STACK = {

@@ -5,12 +5,14 @@ import threading
 from contextlib import suppress
 
 from tests.lab.shell import LabError
+from tests.lab.systems import DEFAULT, RHEL_LIKE
 from tests.lab.wait import until
 
 from . import router
 
 SEED = "/var/lib/cloud/seed/nocloud"
 SHUTDOWN_SECONDS = 30
+SYSTEM_OF_IMAGE = {"debian-13": "debian-13", "rocky-9": RHEL_LIKE}
 # As on Hetzner's images, root is the only account and gets the SSH keys.
 IMAGE_CONFIG = {"disable_root": False, "users": ["default"], "system_info": {"default_user": {"name": "root"}}}
 
@@ -41,7 +43,7 @@ class LabMachines:
         """Returns long before sshd is ready."""
         if server["id"] not in self._hosts:
             ipv6 = server["ipv6"] and router.first_address(server["ipv6"])
-            system = "debian-13" if server["image"]["name"] == "debian-13" else "debian-12"
+            system = SYSTEM_OF_IMAGE.get(server["image"]["name"], DEFAULT)
             host = self._lab.add_cloud_host(server["host"], server["ipv4"], ipv6, seed(server), system)
             with self._lock:
                 self._hosts[server["id"]] = host

@@ -20,18 +20,24 @@ os._exit(0)
 """
 
 
-def packages(name, *specs):
-    """A prefix that holds these packages, without their dependencies: they are self-contained Go programs."""
+def packages(name, *specs, dependencies=False):
+    """A prefix that holds these packages. Go programs are self-contained, and need no `dependencies`."""
 
     def build(folder):
         create = [_micromamba(), "create", "--quiet", "--yes", "--root-prefix", folder / "downloads"]
         channel = ["--override-channels", "--channel", "conda-forge"]
-        result = call(*create, "--prefix", folder / "prefix", *channel, "--no-deps", *specs, check=False)
+        alone = [] if dependencies else ["--no-deps"]
+        result = call(*create, "--prefix", folder / "prefix", *channel, *alone, *specs, check=False)
         if result.returncode:
             raise LabError(f"could not get {', '.join(specs)} from conda-forge\n{result.stdout}{result.stderr}")
         shutil.rmtree(folder / "downloads", ignore_errors=True)
 
     return cached(name, specs, build, f"fetching {', '.join(specs)}") / "prefix"
+
+
+def oldest_python():
+    """The prefix of the oldest Python that a host may have, which is RHEL 9's."""
+    return packages("python", "python=3.9", dependencies=True)
 
 
 def _micromamba():

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 
 from tests.lab.shell import SYSTEM_PATH, call, write
-from tests.lab.systems import DEFAULT, SYSTEMS
-from tests.lab.toolchain import foreign, machine
+from tests.lab.systems import DEFAULT, RHEL_LIKE, SYSTEMS
+from tests.lab.toolchain import foreign, machine, rhel_like
 from tests.lab.toolchain.cache import cached
 
 INSTALLED = [
@@ -73,10 +73,14 @@ def system(name=DEFAULT):
     if wanted.guest:
         installed += ["udev", "initramfs-tools", f"linux-image-cloud-{wanted.architecture}", "qemu-guest-agent"]
         parts = (installed, OFFERED_TO_GUESTS, MASKED, [SMALL_INITRAMFS])
+    elif name == RHEL_LIKE:
+        installed += ["cloud-init", *rhel_like.INSTALLED]
+        parts = (installed, rhel_like.OFFERED, [*MASKED, "systemd-modules-load.service", *rhel_like.MASKED], [])
     else:
         parts = ([*installed, "cloud-init"], OFFERED, [*MASKED, "systemd-modules-load.service"], [])
     recipe = (wanted, parts, BUNDLED, DPKG_OPTIONS, FILES, REMOVED, DOWNLOAD)
-    return cached(name, recipe, lambda folder: _build_system(folder, wanted, *parts), f"building the system {name}")
+    built = cached(name, recipe, lambda folder: _build_system(folder, wanted, *parts), f"building the system {name}")
+    return rhel_like.converted(built) if name == RHEL_LIKE else built
 
 
 def with_daemons(name):
