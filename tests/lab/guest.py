@@ -6,6 +6,7 @@ import subprocess
 from tests.lab import network
 from tests.lab.guest_agent import GuestAgent
 from tests.lab.host import VARIABLES, Host
+from tests.lab.k3s.paths import HELM
 from tests.lab.shell import LabError
 from tests.lab.systems import NATIVE, SYSTEMS
 from tests.lab.toolchain import debian, drives, machine
@@ -42,7 +43,7 @@ class Guest(Host):
         self.sandbox.sh(shlex.join(drives.formatting(self.disk.root, self.image, DISK)))
 
     def own_files(self):
-        mounts = [f"/dev/vd{'bc'[n]} {path} ext4 ro 0 0\n" for n, path in enumerate(_shared_drives(self.system))]
+        mounts = [f"/dev/vd{'bcd'[n]} {path} ext4 ro 0 0\n" for n, path in enumerate(_shared_drives(self.system))]
         return {
             "/etc/fstab": "".join(mounts),
             ENABLE: "[Unit]\nWants=systemd-networkd.service\n",
@@ -103,7 +104,7 @@ def _shared_drives(system):
     """Read-only images, by where they are mounted. The lab has Kubernetes only for this machine's processor."""
     shared = {"/srv/repo": drives.repository(system)}
     if SYSTEMS[system].architecture == NATIVE:
-        shared["/opt/lab"] = drives.bundled(system)
+        shared |= {"/opt/lab": drives.bundled(system), str(HELM.parent): drives.helm()}
     return shared
 
 

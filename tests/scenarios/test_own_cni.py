@@ -44,6 +44,7 @@ def test_the_registrys_password_is_on_the_node_and_nowhere_in_the_open(site):
 
 
 def test_with_a_cni_the_ingress_answers_though_it_was_set_up_over_ssh(site):
+    site.lab.sh("server-1", "mkdir -p /opt/cni/bin && cp /opt/lab/cni/* /opt/cni/bin")
     site.lab.sh("server-1", "mkdir -p /etc/cni/net.d && cat > /etc/cni/net.d/own.conflist", input=json.dumps(CNI))
     until(lambda: " Ready " in site.out("server-1", "k3s kubectl get nodes"), 60, "the node to be Ready")
     site.set(registries=None)

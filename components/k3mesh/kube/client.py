@@ -56,6 +56,11 @@ class Kube:
     def items(self, path: str) -> list[Object]:
         return list(self.request("GET", path)[1]["items"])
 
+    def put(self, path: str, manifest: Object) -> None:
+        """A patch has no kind, and so can never create what it is meant to change."""
+        if self.request("PATCH", path, manifest, expect=[404] if "kind" in manifest else [])[0] == 404:
+            self.request("POST", path.rpartition("/")[0], manifest)
+
     def node(self, name: str) -> Object | None:
         return self.get(f"/api/v1/nodes/{name}")
 
@@ -99,8 +104,8 @@ def is_ready(node: Object | None) -> bool:
     return "Ready" in true_conditions(node)
 
 
-def is_up(node: Object | None, own_cni: bool) -> bool:
-    """Ready, or lacking nothing but the CNI that the user is going to install."""
+def is_up(node: Object | None, cni_comes_later: bool) -> bool:
+    """Ready, or lacking nothing but a CNI that is yet to be installed."""
     conditions = (node or {}).get("status", {}).get("conditions", [])
     lacks_cni = any("NetworkPluginNotReady" in condition.get("message", "") for condition in conditions)
-    return is_ready(node) or (own_cni and lacks_cni)
+    return is_ready(node) or (cni_comes_later and lacks_cni)

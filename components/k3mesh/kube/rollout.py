@@ -46,7 +46,7 @@ def pod_trouble(pod: Object) -> str | None:
     for condition in status.get("conditions", []):
         if condition["type"] == "PodScheduled" and condition["status"] == "False":
             return f"{name}: {message(condition)}"
-    for container in status.get("containerStatuses", []):
+    for container in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])):
         if waiting := container["state"].get("waiting"):
             return f"{name}: {waiting.get('reason', 'waiting')} {waiting.get('message', '')[:300]}".rstrip()
     return None

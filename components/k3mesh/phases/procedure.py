@@ -42,6 +42,7 @@ PROCEDURE = (
     Phase("servers", "Join, upgrade and repair servers", "k3s.servers", locked_fleet),
     Phase("credentials", "Read the admin kubeconfig", "k3s.credentials"),
     Phase("agents", "Join, upgrade and repair agents", "k3s.agents", locked_fleet),
+    Phase("cni", "Install or upgrade Cilium", "cni.cilium", locked_fleet),
     Phase("labels", "Label and taint nodes", "k3s.labels", locked_fleet),
     Phase("retire", "Drain and remove nodes that left the stack", "k3s.retire", locked_fleet),
     Phase("resize", "Give Hetzner's VMs their type, one at a time", "hetzner.resize", locked_fleet),

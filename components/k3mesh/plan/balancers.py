@@ -6,6 +6,7 @@ from ipaddress import ip_interface
 from k3mesh.plan.hetzner.failover import HetznerFailover
 from k3mesh.plan.mesh import BALANCER, MeshPlan
 from k3mesh.plan.network.addresses import election_token
+from k3mesh.plan.network.cni import CNIS
 from k3mesh.plan.network.endpoint import API_PORT, written_addresses
 from k3mesh.plan.network.failover import FixedAddress, MovedByCommand, SharedSegment
 from k3mesh.plan.network.forwarding import Forward, PlainCheck
@@ -53,6 +54,8 @@ class BalancerPlan(Record):
     reconcile: int = 0
     udp: tuple[Frontend, ...] = ()
     """These have no checks, and are not HAProxy's."""
+    binds_source: bool = False
+    """HAProxy on a node must name its mesh address, or a pod there would see another, whose PROXY header is void."""
 
     @property
     def ipv6(self) -> bool:
@@ -124,4 +127,5 @@ def plan_balancers(
         router_id=router_id(endpoint),
         failover=failover,
         reconcile=spec.reconcile,
+        binds_source=CNIS[spec.cni].in_ebpf and any(node.carries_endpoint for node in nodes),
     )

@@ -9,6 +9,7 @@ from itertools import chain
 from k3mesh.plan.addons import AddonPlan, plan_addons
 from k3mesh.plan.balancers import BalancerPlan, plan_balancers, plan_failover
 from k3mesh.plan.charts.chart import open_nodes
+from k3mesh.plan.charts.cilium import plan_cilium
 from k3mesh.plan.charts.rancher import RancherPlan, plan_rancher, rancher_cautions, rancher_problems
 from k3mesh.plan.flags import Flags, merged, read_flags
 from k3mesh.plan.hetzner.machines import HetznerPlan, hetzner_problems, plan_hetzner
@@ -35,13 +36,14 @@ from k3mesh.plan.network.forwarding import (
     udp_clashes,
 )
 from k3mesh.plan.network.paths import Paths
-from k3mesh.plan.network.profiles import collapsed, exposed_ports, plan_profiles, waived_needs
+from k3mesh.plan.network.profiles import collapsed, exposed_ports, node_port_range, plan_profiles, waived_needs
 from k3mesh.plan.nodes import Node, Provisioned, expand, setting_paths
 from k3mesh.plan.outline import outlined
 from k3mesh.plan.setup import files_read_by_k3s, plan_setups
 from k3mesh.plan.validation.allow_lists import cluster_allow_lists
 from k3mesh.plan.validation.backups import backup_findings
 from k3mesh.plan.validation.cautions import cautions
+from k3mesh.plan.validation.cilium import cilium_findings
 from k3mesh.plan.validation.endpoints import endpoint_problems, exposure_problems
 from k3mesh.plan.validation.findings import sort_out
 from k3mesh.plan.validation.layouts import layout_problems, ranges, registry_problems
@@ -219,6 +221,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         registries=spec.registries,
         mesh_cidr=spec.network.mesh_cidr,
         oidc=spec.oidc,
+        cilium=plan_cilium(spec, nodes, node_port_range(cluster_flags)),
     )
 
     hetzner = plan_hetzner(spec, nodes, forwards, collapsed((*spec.admin_cidrs, *theirs)))
@@ -262,6 +265,7 @@ def build_plan(spec: ClusterSpec, provisioned: Provisioned | None = None) -> Pla
         oidc_findings(spec.oidc, pool_flags.values()),
         backup_findings(spec.backups.s3),
         traefik_findings(ingress, spec.version),
+        cilium_findings(spec, nodes, cluster_flags, k3s, forwards),
     )
     setting_cautions = sort_out(findings, problems)
     if problems:

@@ -43,7 +43,7 @@ _OWNED_BY_FIX = {
     "Set endpoint.port instead": "https-listen-port supervisor-port apiserver-port lb-server-port",
     "Set network.podCidr instead": "cluster-cidr",
     "Set network.serviceCidr instead": "service-cidr",
-    "The CNI is flannel's VXLAN inside the mesh, or your own with cni: none. Remove it": "flannel-backend flannel-conf",
+    "The key cni chooses the pod network, which runs inside the mesh. Remove it": "flannel-backend flannel-conf",
     "Use the secret config keys serverToken and agentToken": "token token-file agent-token agent-token-file",
     "A node's name is its key under hosts. Remove it": "node-name with-node-id",
     "Use the pool's labels": "node-label",

@@ -2,9 +2,10 @@
 
 from ipaddress import ip_network
 
+from k3mesh.plan.charts.cilium import CiliumPlan
 from k3mesh.plan.flags import MUST_MATCH, Flags, listed, merged
 from k3mesh.plan.mesh import INTERFACE
-from k3mesh.plan.network.cni import CNIS
+from k3mesh.plan.network.cni import CNIS, Cni
 from k3mesh.plan.network.endpoint import Endpoint
 from k3mesh.plan.nodes import Node
 from k3mesh.plan.record import Record, digest
@@ -54,6 +55,7 @@ class K3sPlan(Record):
     registries: Registries | None = None
     mesh_cidr: str | None = None
     oidc: Oidc | None = None
+    cilium: CiliumPlan | None = None
 
     def named(self, role: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node.role == role]
@@ -71,10 +73,13 @@ class K3sPlan(Record):
         return next(node.flags for node in self.nodes.values() if node.role == "server")
 
     @property
+    def cni(self) -> Cni:
+        return CNIS[self.fixed.get("cni", "flannel")]
+
+    @property
     def pod_mtu(self) -> int | None:
         """None if it is not for k3mesh to know."""
-        overhead = CNIS[self.fixed.get("cni", "flannel")].overhead
-        return overhead and self.mtu - overhead
+        return self.cni.overhead and self.mtu - self.cni.overhead
 
     @property
     def dns(self) -> ClusterDns | None:
@@ -100,7 +105,7 @@ class K3sPlan(Record):
             for name, node in self.nodes.items()
             if node.role in roles
         }
-        return self.model_copy(update={"nodes": nodes, "drain_timeout": 300, "discard_volumes": ()})
+        return self.model_copy(update={"nodes": nodes, "drain_timeout": 300, "discard_volumes": (), "cilium": None})
 
 
 def plan_node(

@@ -72,7 +72,8 @@ class DesiredState:
         offline = unlisted | {other for other, entry in entries.items() if entry.member.offline}
         stacked = bool(entries[name].member.endpoint)
         flags = flag_files.UNDER_SELINUX if entries[name].selinux else flag_files.USUAL
-        yield haproxy.haproxy(plan, plan.backends_on(self.roster), offline, stacked=stacked, flags=flags)
+        source = entries[name].member.mesh_address if stacked and plan.binds_source else None
+        yield haproxy.haproxy(plan, plan.backends_on(self.roster), offline, stacked=stacked, flags=flags, source=source)
         if plan.udp:
             yield udp.udp_proxy(plan, offline, node_sources(), stacked=stacked)
         address = plan.failover.election_address(len(candidates))

@@ -51,12 +51,13 @@ def haproxy(
     *,
     stacked: bool = False,
     flags: FlagFiles = USUAL,
+    source: str | None = None,
 ) -> Service:
     """`departing` holds mesh addresses by each frontend's `group` and name. It is `stacked` on a server.
 
     An `offline` host is no backend: if it runs after all, it passes its checks but has not learnt of newer peers.
     """
-    lines: list[str] = []
+    lines = [f"    source {source}"] if source else []
     checkers: dict[object, str] = {}
     for frontend in plan.frontends:
         listed = {**departing.get(frontend.group, {}), **frontend.backends}

@@ -154,7 +154,7 @@ class ClusterBase(pulumi.ComponentResource):
         return K3sServersArgs(mesh, balancers, self._plan.k3s, self._tokens, restore)
 
     def agent_args(self, mesh: Mesh, servers: K3sServers) -> K3sAgentsArgs:
-        return K3sAgentsArgs(mesh, servers, self._plan.k3s)
+        return K3sAgentsArgs(mesh, servers, self._plan.k3s, installs_cni=self.outline.k3s.cni.by_chart)
 
     def finish(self, mesh: Mesh, balancers: BalancerPair, servers: K3sServers, agents: K3sAgents) -> None:
         """Removes the nodes that have left the plan, checks the cluster and its DNS, and sets the outputs."""

@@ -78,10 +78,11 @@ class K3sAgentsArgs:
     mesh: Mesh
     servers: K3sServers
     plan: Input[K3sPlan]
+    installs_cni: bool = False
 
 
 class K3sAgents(pulumi.ComponentResource):
-    """Joins and updates the agents, then gives every node its labels and taints.
+    """Joins and updates the agents, installs Cilium if planned, then gives every node its labels and taints.
 
     Example: `K3sAgents("agents", base.agent_args(mesh, servers), pulumi.ResourceOptions(parent=base))`
     """
@@ -97,5 +98,8 @@ class K3sAgents(pulumi.ComponentResource):
         after = [servers.converged.command, args.mesh.connected.command]
         self.converged = phase.repeating(self, name, "agents", job, Outcome, hosts=hosts, after=after)
         job = _job(args.mesh, whole, servers.tokens, ["server"])
-        self.labelled = phase.repeating(self, name, "labels", job, Outcome, follows=[servers.converged, self.converged])
+        earlier = [servers.converged, self.converged]
+        if args.installs_cni:
+            earlier += [phase.repeating(self, name, "cni", job, Outcome, follows=earlier)]
+        self.labelled = phase.repeating(self, name, "labels", job, Outcome, follows=earlier)
         self.register_outputs({})

@@ -1,8 +1,8 @@
-"""Users' values for a Helm chart. No model says which are numbers, so what could be either is refused."""
+"""A Helm chart's version and values. No model says which values are numbers, so what could be either is refused."""
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ValidationError
@@ -10,7 +10,7 @@ from pydantic_core import InitErrorDetails
 
 from k3mesh.spec.go_yaml import OLD_BOOLEANS
 from k3mesh.spec.unquoted import LONGEST_SHOWN, Unquoted, as_typed, changed, rewritten_date, was_changed
-from k3mesh.spec.values import shown
+from k3mesh.spec.values import shown, text
 
 Location = tuple[str | int, ...]
 _TAKES_TEXT = re.compile(r"(?:tag|version|\bvalue)$|(?:labels|annotations|selector)\.", re.IGNORECASE)
@@ -18,6 +18,16 @@ _TAKES_TEXT = re.compile(r"(?:tag|version|\bvalue)$|(?:labels|annotations|select
 _PLAINLY_A_NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.0)?|0?\.\d+|[1-9]\d{0,2}(?:_\d{3})+|\d(?:\.\d+)?e[-+]?\d)")
 # Helm holds every number as a float.
 _LARGEST_EXACT = 2**53
+
+
+def chart_version(product: str, example: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
+        word = as_typed(value) if isinstance(value, int | float) else text(value).lower().removeprefix("v")
+        if not re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}", word):
+            raise ValueError(f"{shown(value)} is not a {product} release. Pin one in full, like {example}.")
+        return ".".join(str(int(part)) for part in word.split("."))
+
+    return read
 
 
 def chart_values(value: object) -> object:

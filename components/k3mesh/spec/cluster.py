@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.access import Oidc, PublicKeys
 from k3mesh.spec.base import OrOutput, Settings
+from k3mesh.spec.cilium import CiliumSpec
 from k3mesh.spec.ingress import ForwardSpec, IngressSpec, bare_controller, bare_port
 from k3mesh.spec.kubernetes_values import EXAMPLE_VERSION, K3sVersion
 from k3mesh.spec.network_values import (
@@ -39,7 +40,7 @@ from k3mesh.spec.values import (
 )
 
 GITHUB_RELEASES = "https://github.com/k3s-io/k3s/releases/download"
-_OTHER_CNIS = dict.fromkeys(("cilium", "calico", "canal", "own", "false"), "none")
+_OTHER_CNIS = dict.fromkeys(("calico", "canal", "own", "false"), "none")
 
 InterfaceName = Annotated[str, matching(r"[A-Za-z0-9_.-]{1,15}", "Name one, like eth0.", lower=False)]
 
@@ -171,9 +172,10 @@ class ClusterSpec(Settings):
     )
     endpoint: EndpointSpec = Field(EndpointSpec(), description="The address of the API and the ingress.")
     network: Network = Field(Network(), description="Ranges and MTU.")
-    cni: Annotated[Literal["flannel", "none"], choice("flannel", "none", mistaken=_OTHER_CNIS)] = Field(
-        "flannel", description="`none` if you install your own. Fixed at bootstrap."
+    cni: Annotated[Literal["flannel", "cilium", "none"], choice("flannel", "cilium", "none", mistaken=_OTHER_CNIS)] = (
+        Field("flannel", description="The pod network; `none` if you install your own. Fixed at bootstrap.")
     )
+    cilium: CiliumSpec | None = Field(None, description="With `cni: cilium`: its version and values.")
     ingress: Annotated[IngressSpec, bare_controller] | None = Field(
         None, description="Ports 80 and 443. Traefik on all agents if left out."
     )

@@ -6,10 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from k3mesh.spec.base import Settings, fold
-from k3mesh.spec.chart_values import ChartValues
+from k3mesh.spec.chart_values import ChartValues, chart_version
 from k3mesh.spec.network_values import dns_name
 from k3mesh.spec.problems import suggest
-from k3mesh.spec.unquoted import as_typed
 from k3mesh.spec.values import DNS_NAME, Boolean, boolean, matching, shown, text, whole_number
 
 PINNED_VERSION = "2.15.3"
@@ -36,13 +35,6 @@ def _one_of(meanings: dict[str, str]) -> BeforeValidator:
         return meanings[word]
 
     return BeforeValidator(read, json_schema_input_type=Literal[*dict.fromkeys((*meanings.values(), *meanings))])
-
-
-def _version(value: object) -> str:
-    word = as_typed(value) if isinstance(value, int | float) else text(value).lower().removeprefix("v")
-    if not re.fullmatch(r"[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}", word):
-        raise ValueError(f"{shown(value)} is not a Rancher release. Pin one in full, like {PINNED_VERSION}.")
-    return ".".join(str(int(part)) for part in word.split("."))
 
 
 class LetsEncrypt(Settings):
@@ -72,7 +64,7 @@ class RancherSpec(Settings):
         "rancher", description="Where the certificate comes from: `rancher` (its own CA), `letsEncrypt` or `supplied`."
     )
     lets_encrypt: LetsEncrypt | None = Field(None, description="For `tls: letsEncrypt`.")
-    version: Annotated[str, BeforeValidator(_version)] = Field(
+    version: Annotated[str, BeforeValidator(chart_version("Rancher", PINNED_VERSION))] = Field(
         PINNED_VERSION, description="The Rancher release. If left out, it follows k3mesh's."
     )
     replicas: Annotated[int, whole_number(1, 50)] | None = Field(

@@ -3,13 +3,14 @@
 import argparse
 import os
 import signal
+import subprocess
 import sys
 from functools import reduce
 from pathlib import Path
 
 import yaml
 
-from . import helm_yaml, traefik_chart, traefik_values
+from . import helm_yaml, paths, traefik_chart, traefik_values
 from .addresses import host_port
 from .client import Client, tls
 from .helm_jobs import VALUES
@@ -63,11 +64,23 @@ def run(objects, arguments, environment, documents):
         return
     upgrade = _prepare(release, environment["FAILURE_POLICY"])
     _say(f"Upgrading {release.name}" if upgrade else "Installing helm chart")
+    if paths.HELM.exists() and environment["REPO"].startswith("http://"):
+        _real_helm("upgrade" if upgrade else "install", arguments[1:], environment)
+        return
     try:
         _install(objects, release, options, environment["CHART"], documents, order)
     except Failure as error:
         raise Failure(f"Error: {'UPGRADE' if upgrade else 'INSTALLATION'} FAILED: {error}") from error
     _say("STATUS: deployed")
+
+
+def _real_helm(verb, flags, environment):
+    """For a chart in a repository of the lab's own."""
+    name, chart = environment["NAME"], environment["CHART"].rpartition("/")[2]
+    values = [f"--values={path}" for path in sorted(Path(VALUES).glob("*.yaml"))]
+    command = [paths.HELM, verb, name, chart, f"--repo={environment['REPO']}", *flags, *values]
+    if subprocess.run(command, env=dict(environment, HOME="/tmp")).returncode:
+        raise Failure(f"helm {verb} failed")
 
 
 def _prepare(release, policy):

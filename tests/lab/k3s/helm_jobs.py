@@ -105,7 +105,7 @@ def _pod(chart, action, policy, sources):
         "args": _install_arguments(spec) if action == "install" else ["delete"],
         "env": pods.environment(**variables),
         "securityContext": pods.CONFINED,
-        "volumeMounts": [{"name": "values", "mountPath": VALUES}],
+        "volumeMounts": [{"name": "values", "mountPath": VALUES}, {"name": "tmp", "mountPath": "/tmp"}],
     }
     pod = {
         "restartPolicy": "OnFailure",
@@ -114,7 +114,7 @@ def _pod(chart, action, policy, sources):
         "nodeSelector": {"kubernetes.io/os": "linux"},  # and no tolerations
         "securityContext": {"runAsNonRoot": True, "runAsUser": 1000},
         "containers": [container],
-        "volumes": [{"name": "values", "projected": {"sources": sources}}],
+        "volumes": [{"name": "values", "projected": {"sources": sources}}, {"name": "tmp", "emptyDir": {}}],
     }
     folders = ["/usr", *pods.LIBRARIES, str(paths.HELM_JOB.parent)]
     return pods.with_host_folders(pod | (_BOOTSTRAP if spec.get("bootstrap") else {}), folders)

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 BUNDLE = Path("/opt/lab")  # the programs that real k3s carries inside itself
+HELM = Path("/usr/local/lib/lab-helm/helm")  # the real one, which only guests have
 CONFIG = Path("/etc/rancher/k3s/config.yaml")
 KUBECONFIG = Path("/etc/rancher/k3s/k3s.yaml")
 REGISTRIES = Path("/etc/rancher/k3s/registries.yaml")

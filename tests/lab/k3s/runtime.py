@@ -10,7 +10,8 @@ from . import coredns, paths, registries
 from .process import Component, Failure, background, command_line, log, retry, run
 
 CNI_FOLDER = paths.AGENT / "etc/cni/net.d"
-_OWN_CNI_FOLDER = Path("/etc/cni/net.d")
+# Without flannel, k3s leaves containerd its own defaults.
+_OWN_CNI_FOLDERS = Path("/etc/cni/net.d"), Path("/opt/cni/bin")
 _HOSTS = paths.AGENT / "etc/containerd/certs.d"
 _STATE = paths.RUN / "containerd"
 _SOCKET = _STATE / "containerd.sock"
@@ -29,7 +30,7 @@ state = "{_STATE}"
   restrict_oom_score_adj = true
   disable_apparmor = true
   [plugins."io.containerd.grpc.v1.cri".cni]
-    bin_dir = "{paths.BUNDLE}/cni"
+    bin_dir = "{{cni_programs}}"
     conf_dir = "{{cni_folder}}"
   [plugins."io.containerd.grpc.v1.cri".registry]
     config_path = "{_HOSTS}"
@@ -38,14 +39,15 @@ state = "{_STATE}"
 
 def start_containerd(settings, cluster):
     """Returns an event that is set once the images are in."""
-    cni_folder = _OWN_CNI_FOLDER if cluster["flannel-backend"] == "none" else CNI_FOLDER
+    has_flannel = cluster["flannel-backend"] != "none"
+    cni_folder, cni_programs = (CNI_FOLDER, paths.BUNDLE / "cni") if has_flannel else _OWN_CNI_FOLDERS
     for folder in (cni_folder, paths.AGENT / "images", paths.HELM_JOB.parent):
         folder.mkdir(parents=True, exist_ok=True)
     paths.HELM_JOB.unlink(missing_ok=True)  # a pod may be running it
     shutil.copy(sys.argv[0], paths.HELM_JOB)
     for path in (paths.HELM_JOB.parent, paths.HELM_JOB):
         path.chmod(0o755)
-    text = _CONTAINERD.format(cni_folder=cni_folder) + _configure_registries(settings)
+    text = _CONTAINERD.format(cni_folder=cni_folder, cni_programs=cni_programs) + _configure_registries(settings)
     configuration = paths.write(paths.AGENT / "etc/containerd/config.toml", text)
     Component(["containerd", "--config", configuration, "--log-level", "error"])
     imported = threading.Event()

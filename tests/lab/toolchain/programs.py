@@ -26,6 +26,10 @@ def kubernetes():
     return conda.packages("kubernetes", *specs) / "bin"
 
 
+def helm():
+    return conda.packages("helm", "kubernetes-helm=4.2.0") / "bin/helm"
+
+
 def seaweedfs():
     return conda.packages("seaweedfs", "seaweedfs=4.18") / "bin/weed"
 
@@ -40,9 +44,9 @@ def etcd():
 
     def build(folder):
         for name, package in ETCD.items():
-            _go_build("etcd", folder / name, package)
+            go_build("etcd", folder / name, package)
 
-    return cached("etcd", _module("etcd"), build, "compiling etcd, about two minutes")
+    return cached("etcd", module("etcd"), build, "compiling etcd, about two minutes")
 
 
 def pulumi():
@@ -56,31 +60,31 @@ def pulumi():
     def build(folder):
         for program in (conda.packages("pulumi-python", language_host) / "bin").glob("pulumi-language-python*"):
             shutil.copy(program, folder)
-        _go_build("pulumi", folder / "pulumi", *flags, "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi")
+        go_build("pulumi", folder / "pulumi", *flags, "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi")
 
     doing = "compiling the Pulumi CLI, about six minutes; with a pulumi on PATH this is left out"
-    return cached("pulumi", (_module("pulumi"), flags, language_host), build, doing) / "pulumi"
+    return cached("pulumi", (module("pulumi"), flags, language_host), build, doing) / "pulumi"
 
 
 def kubernetes_plugin():
     """Pulumi's Kubernetes plugin, from the newest source that is served as a Go module."""
     name, program = "pulumi-kubernetes", "pulumi-resource-kubernetes"
     flags = [UNOPTIMISED, "-ldflags=-X github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/version.Version=v4.24.1"]
-    recipe = (_module(name), (HERE / name / "main.go").read_text(), flags)
+    recipe = (module(name), (HERE / name / "main.go").read_text(), flags)
     doing = "compiling Pulumi's Kubernetes plugin, about nine minutes; with one installed this is left out"
-    return cached(name, recipe, lambda folder: _go_build(name, folder / program, *flags, "."), doing) / program
+    return cached(name, recipe, lambda folder: go_build(name, folder / program, *flags, "."), doing) / program
 
 
-def _module(name):
+def module(name):
     return [(HERE / name / file).read_text() for file in ("go.mod", "go.sum")]
 
 
-def _go_build(module, output, *arguments):
+def go_build(name, output, *arguments):
     variables = ["CGO_ENABLED=0", "GOTOOLCHAIN=auto", "GOWORK=off"]
-    call("env", *variables, _go(), "build", "-buildvcs=false", "-o", output, *arguments, cwd=HERE / module)
+    call("env", *variables, go(), "build", "-buildvcs=false", "-o", output, *arguments, cwd=HERE / name)
 
 
-def _go():
+def go():
     """Any Go from 1.21 on fetches the version that a go.mod asks for."""
     found = shutil.which("go")
     if found and int(re.search(r"go1\.(\d+)", call(found, "version", cwd="/").stdout)[1]) >= 21:

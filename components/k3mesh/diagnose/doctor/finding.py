@@ -36,6 +36,7 @@ class Code(StrEnum):
     NODE_MISSING = "node-missing"
     NODE_NOT_READY = "node-not-ready"
     KUBELET_UNREACHABLE = "kubelet-unreachable"
+    CNI_DOWN = "cni-down"
     POD_NETWORK = "pod-network"
     DNS_DOWN = "dns-down"
     ADDRESS_UNHELD = "address-unheld"

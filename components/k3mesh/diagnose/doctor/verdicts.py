@@ -11,7 +11,7 @@ from k3mesh.spec.problems import abridge
 _IN_ORDER = (
     *(hosts.disks, hosts.services, mesh.peers, mesh.paths),
     *(kubernetes.etcd, kubernetes.servers, kubernetes.names, kubernetes.nodes),
-    *(pods.network, pods.dns, hosts.offline),
+    *(pods.agents, pods.network, pods.dns, hosts.offline),
     *(balancers.address, hetzner.verdicts, balancers.move_command, balancers.backends, balancers.other_balancer),
 )
 _BREAK_THE_ENDPOINT = {

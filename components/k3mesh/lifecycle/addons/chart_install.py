@@ -28,10 +28,8 @@ def run(fleet: Fleet, job: InstallJob) -> Outcome:
 
 def await_chart(kube: Kube, chart: Chart, revision: str, values: Object, offline: int = 0) -> str | None:
     """A revision that once worked and has fallen ill since is only a note: this run may be the fix."""
-    deadline, install = time.monotonic() + chart.seconds, _Install(kube, chart, revision, values)
-    progress(chart.name, f"waiting for the job that installs {chart.version}")
-    if seen := wait_for(install.obstacle, chart.seconds):
-        raise install.failure(f"was not installed in {chart.seconds} s: {seen}")
+    deadline = time.monotonic() + chart.seconds
+    await_release(kube, chart, revision, values)
     release, why = latest_release(kube, chart), f"See why with: kubectl -n {chart.namespace} describe pods"
     if release and _SEEN_READY in release.secret["metadata"].get("annotations", {}):
         seen = wait_for(lambda: unfinished_rollout(kube, chart, offline), min(_SECOND_LOOK_SECONDS, chart.seconds))
@@ -45,6 +43,13 @@ def await_chart(kube: Kube, chart: Chart, revision: str, values: Object, offline
         kube.request("PATCH", release.path, {"metadata": {"annotations": {_SEEN_READY: "true"}}}, expect=[404, 500])
     progress(chart.name, f"{chart.version} is installed")
     return None
+
+
+def await_release(kube: Kube, chart: Chart, revision: str, values: Object) -> None:
+    install = _Install(kube, chart, revision, values)
+    progress(chart.name, f"waiting for the job that installs {chart.version}")
+    if seen := wait_for(install.obstacle, chart.seconds):
+        raise install.failure(f"was not installed in {chart.seconds} s: {seen}")
 
 
 class _Install:

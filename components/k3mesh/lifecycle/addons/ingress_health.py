@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from k3mesh.kube.client import Kube, is_ready
 from k3mesh.lifecycle.addons import traefik
 from k3mesh.lifecycle.balancers.status import status
+from k3mesh.lifecycle.cni import exposure
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.network import web
 from k3mesh.phases.jobs import IngressJob
 from k3mesh.phases.outcomes import Outcome
+from k3mesh.plan.ingress import PING
 from k3mesh.plan.network.forwarding import Forward
 from k3mesh.plan.network.stacking import listener
 from k3mesh.remote.fleet import Fleet
@@ -29,6 +31,8 @@ def run(fleet: Fleet, job: IngressJob) -> Outcome:
     if ingress.controller == "traefik":
         _await_pods(kube, job, nodes)
         _await_nodes(fleet, job, nodes)
+        if job.k3s.cni.in_ebpf:
+            exposure.prove_closed(fleet, job, nodes, "Host ports", PING)
     seconds = _POD_SECONDS if job.insists else _ANSWER_SECONDS
     if seen := wait_for(lambda: next(_silent_ways(fleet, job), None), seconds):
         raise Failure(f"After {seconds} s {seen} {_fix(kube, job)}")

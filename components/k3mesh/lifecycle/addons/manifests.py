@@ -9,7 +9,5 @@ from k3mesh.remote.report import progress
 def run(fleet: Fleet, job: PackagedJob) -> None:
     kube = Kube(fleet, job.online("server"))
     for path, manifest in job.objects.items():
-        # A patch has no kind, and so can never create what it is meant to change.
-        if kube.request("PATCH", path, manifest, expect=[404] if "kind" in manifest else [])[0] == 404:
-            kube.request("POST", path.rpartition("/")[0], manifest)
+        kube.put(path, manifest)
         progress(manifest["metadata"]["name"], "is as planned")

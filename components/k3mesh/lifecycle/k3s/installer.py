@@ -93,7 +93,7 @@ class Installer:
             voters = [member.address for member in seen.members or () if not member.is_learner]
             if node.role == "server" and node.mesh_address not in voters:
                 return "it has not become an etcd voter"
-            if not (registered := kube.node(name)) or not is_up(registered, self.plan.own_cni):
+            if not (registered := kube.node(name)) or not is_up(registered, self.plan.cni.comes_later):
                 return "its Node is not Ready"
             if boot_id and registered["status"]["nodeInfo"]["bootID"] != boot_id:
                 return "its kubelet has not reported since the reboot"

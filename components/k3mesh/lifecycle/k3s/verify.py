@@ -2,7 +2,7 @@
 
 from k3mesh.kube.client import Kube, is_up
 from k3mesh.lifecycle.balancers.status import await_active, await_backends
-from k3mesh.lifecycle.k3s import pod_network
+from k3mesh.lifecycle.cni import cilium_pods, exposure, pod_network
 from k3mesh.lifecycle.k3s.installer import observe
 from k3mesh.lifecycle.k3s.joining import unreachable_server, working_join_url
 from k3mesh.lifecycle.k3s.observed import expiry
@@ -37,9 +37,7 @@ def run(fleet: Fleet, job: ClusterJob) -> Verified:
     progress("mesh", "every pair exchanges full-size packets")
     kube = Kube(fleet, servers)
     _nodes_are_ready(kube, nodes, job.k3s.own_cni)
-    if job.k3s.pod_mtu:
-        pod_network.prove(fleet, kube, nodes, job.k3s.pod_mtu)
-        progress("pod network", "every pair of nodes exchanges full-size packets")
+    _pod_network_works(fleet, job, kube, nodes)
     roster, balancers = read_roster(fleet), job.online_balancers
     fleet.each(balancers, lambda name: await_backends(fleet, job.balancers, roster, name, servers))
     await_active(fleet, job.balancers, roster, balancers)
@@ -54,6 +52,17 @@ def run(fleet: Fleet, job: ClusterJob) -> Verified:
     notes = _offline_but_running(fleet, job)
     first_expiry = min(expiry(certificate) for node in seen.values() for certificate in node.certificates)
     return Verified(first_expiry=first_expiry, notes=(*notes, *_from_this_machine(job)))
+
+
+def _pod_network_works(fleet: Fleet, job: ClusterJob, kube: Kube, nodes: list[str]) -> None:
+    plan = job.k3s
+    if plan.cni.by_chart:
+        cilium_pods.await_pods(kube, nodes)
+    if plan.pod_mtu:
+        pod_network.prove(fleet, kube, nodes, plan.cni, plan.pod_mtu)
+        progress("pod network", "every pair of nodes exchanges full-size packets")
+    if plan.cni.in_ebpf:
+        exposure.prove_node_ports_closed(fleet, job, kube, nodes)
 
 
 def _offline_but_running(fleet: Fleet, job: ClusterJob) -> list[str]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from ..network import cilium
 from ..system import run
 from . import pod_rules
 
 
 def steps(pod_range: str | None) -> list[Callable[[], object]]:
-    return [_remove_flannel, partial(pod_rules.remove, pod_range)]
+    return [_remove_flannel, *cilium.removal(), partial(pod_rules.remove, pod_range)]
 
 
 def _remove_flannel() -> None:

@@ -11,11 +11,11 @@ from typing import Any
 from ..system import HostError, read, run
 from .control import DATA
 
-# Of kube-proxy, the kubelet, the network policy controller and flannel. Preflight admits no other Kubernetes.
+# Of kube-proxy, the kubelet, network policies, flannel and Cilium. Preflight admits no other Kubernetes.
 _OF_KUBERNETES = re.compile(
     r"KUBE-(SERVICES|EXTERNAL-SERVICES|NODEPORTS|NODE-PORT|POSTROUTING|FORWARD|FIREWALL|LOAD-BALANCER|IPTABLES-HINT"
     r"|SOURCE-RANGES-FIREWALL|KUBELET-CANARY|(MARK|PROXY|IPVS|ROUTER|SVC|SVL|SEP|EXT|FW|XLB|POD-FW|NWPLCY)-[A-Z0-9-]+)"
-    r"|FLANNEL-(FWD|POSTRTG)"
+    r"|FLANNEL-(FWD|POSTRTG)|(OLD_)?CILIUM_\w+"
 )
 # Podman and nerdctl use the same CNI plugins, so the names alone do not say whose these are.
 _OF_A_CONTAINER = re.compile(r"CNI-([DS]N-)?[0-9a-f]{21,24}")

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from ..system import run
-from . import probe
+from . import cilium, probe
 
 _FLANNEL = "flannel.1"
 _DNS_PORT = 53
@@ -20,7 +20,10 @@ _RESEND_SECONDS = 0.5
 
 
 def gateways() -> list[str]:
-    """flannel's device on each other node has the first address of that node's pod range."""
+    """The nodes' own addresses in the pod network, as far as this one knows them."""
+    if os.path.exists(f"/sys/class/net/{cilium.LINK}"):
+        return cilium.gateways()
+    # flannel's device on each other node has the first address of that node's pod range.
     routes = json.loads(run("ip", "-json", "-4", "route").stdout)
     return [route["gateway"] for route in routes if route.get("dev") == _FLANNEL and "gateway" in route]
 

@@ -69,7 +69,7 @@ def plan_profiles(
         kernel_needs=_kernel_needs(spec),
         program_folders=("/var/lib/rancher/k3s/data", "/usr/local/bin", "/usr/local/lib/k3mesh"),
         foreign_paths=(*_OTHER_KUBERNETES, *_OTHER_CONFIG),
-        free_tcp=_NODE_LISTENERS,
+        free_tcp=(*_NODE_LISTENERS, *cni.listeners),
         free_udp=(VXLAN_PORT,),
         private_tcp=("2379-2382", *registry, "10248-10250", "10256-10259", node_ports, *cni.private_tcp),
         private_udp=(str(VXLAN_PORT), node_ports, *cni.private_udp),
@@ -82,7 +82,7 @@ def plan_profiles(
             "relay_rank": 1,
             "slowest_ms": 10,
             "distinct_hostnames": True,
-            "free_tcp": LISTENERS,
+            "free_tcp": (*LISTENERS, *cni.listeners),
             "limited_tcp": {API_PORT: collapsed(spec.admin_cidrs)},
         }
     )

@@ -158,4 +158,4 @@ def _range_problems(spec: ClusterSpec, nodes: list[Node]) -> Iterator[Problem]:
     if ip_network(spec.network.service_cidr).prefixlen < 12:
         yield Problem("network.serviceCidr", "is wider than Kubernetes allows. Use a /12 or narrower.")
     if spec.network.port == VXLAN_PORT:
-        yield Problem("network.port", f"{VXLAN_PORT} is flannel's port. Pick another, like 51820.")
+        yield Problem("network.port", f"{VXLAN_PORT} is the pod network's port. Pick another, like 51820.")

@@ -1,0 +1,1 @@
+"""The pod network: installing it, and proving that it works and opens nothing."""
