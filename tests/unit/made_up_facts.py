@@ -92,7 +92,10 @@ class World:
             node["metadata"] |= {"labels": patch["metadata"]["labels"]}
             node["metadata"] |= {"annotations": {labels.MANAGED: patch["metadata"]["annotations"][labels.MANAGED]}}
             node["spec"] = patch["spec"]
-        node["spec"]["podCIDR"] = f"{self.gateway[name]}/24"
+        if key := self.job.k3s.cni.gateway_annotation:
+            node["metadata"].setdefault("annotations", {})[key] = self.gateway[name]
+        else:
+            node["spec"]["podCIDR"] = f"{self.gateway[name]}/24"
         return node | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
 
     def _host(self, name, services):
@@ -125,7 +128,7 @@ class World:
                 "servers": dict.fromkeys(node["servers"]),
             }
         if mtu := asked.get("pods", {}).get("mtu"):
-            others = (gateway for other, gateway in self.gateway.items() if other != name)
+            others = (gateway for other, gateway in self.gateway.items() if other != name or job.k3s.cilium)
             facts["pod_paths"] = {gateway: {"delay": 0.5, "mtu": mtu} for gateway in others}
         if server := asked.get("server"):
             facts |= {"authority": AUTHORITY, "ready": True, "members": self.members, "nodes": self.nodes}

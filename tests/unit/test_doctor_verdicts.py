@@ -77,6 +77,16 @@ def a_pod_network_that_passes_only_small_packets(world):
         world.hosts[source]["pod_paths"][world.gateway[target]]["mtu"] = 1200
 
 
+@finds("pod-network agent-2 agent-1 " + SERVERS, says="kube-system/cilium", layout=SEGMENT | {"cni": "cilium"})
+def a_node_that_drops_ciliums_vxlan(world):
+    world.cut_pods("agent-2", "agent-1", *SERVERS.split())
+
+
+@finds("cni-down agent-1 agent-2", says="k8s-app=cilium", layout=SEGMENT | {"cni": "cilium"})
+def two_nodes_without_ciliums_agent(world):
+    world.set("agent-1 agent-2", pod_paths={})
+
+
 @finds("dns-down agent-1", says="does not resolve at 10.43.0.10 (connection refused")
 def a_node_without_the_services_rules(world):
     world.set("agent-1", dns="connection refused for 8 of 8 queries")

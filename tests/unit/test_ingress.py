@@ -163,7 +163,7 @@ def test_a_further_port_and_who_may_use_it():
         ({"forward.a.pools": "agent"}, "forward.a.port", "is missing. Add it, like port: 5432"),
         ({"forward.a": {"port": 25, "pool": "agent"}}, "forward.a.pool", "Did you mean pools?"),
         ({"forward": {f"p{port}": port for port in range(1000, 1021)}}, "forward", "limit of 20"),
-        ({"cni": "cilium"}, "cni", "Did you mean none?"),
+        ({"cni": "calico"}, "cni", "Did you mean none?"),
     ],
 )
 def test_refusals(changes, path, words):
