@@ -52,6 +52,7 @@ def test_only_what_would_be_created_is_refused_and_before_anything_is(api, stack
     assert stack.vm_ids() == {}
 
 
+@pytest.mark.full
 def test_a_new_account_gets_its_balancers_and_servers_and_can_do_without_the_rest(api, stack):
     api.limit_servers(5)
     stack.configure(HETZNER)

@@ -301,6 +301,7 @@ def test_kubectl_survives_the_loss_of_a_server_and_the_vip_as_its_own_address_st
     until(lambda: site.lab.sh("server-3", "systemctl is-active k3s"), 90, "server-3 to come back")
 
 
+@pytest.mark.full
 def test_up_fails_when_an_agent_reaches_the_balancer_but_not_a_server(site):
     server = site.outputs()["nodes"]["server-2"]["meshAddress"]
     rule = f"ip daddr {server} tcp dport 6443 reject with tcp reset"

@@ -37,6 +37,8 @@ class Api:
         self.on_look = lambda: None
 
     def get(self, path):
+        if path.endswith("/v1"):
+            return {"kind": "APIResourceList"}
         status = self.status.get(path.rpartition("/")[2]) if "/apps/" in path else None
         return status and {"metadata": {"generation": 2}, "status": {"observedGeneration": 2} | status}
 

@@ -66,3 +66,8 @@ def test_neither_a_proxys_page_nor_the_askers_own_address_counts(status, page, c
             assert probe.open_elsewhere(["127.0.0.1"], server.server_port, "/ping") == []
         finally:
             server.shutdown()
+
+
+def test_a_policy_against_node_ports_is_a_note_and_no_dead_end():
+    kube = SimpleNamespace(request=lambda *_, expect: (403, {"message": "exceeded quota"}))
+    assert "exceeded quota" in exposure.prove_node_ports_closed(None, None, kube, NODES)

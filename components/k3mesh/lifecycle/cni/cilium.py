@@ -9,7 +9,7 @@ from k3mesh.phases.jobs import K3sJob
 from k3mesh.plan.charts.chart import HOME
 from k3mesh.plan.charts.cilium_versions import skip_fault
 from k3mesh.remote.fleet import Fleet
-from k3mesh.remote.report import Failure
+from k3mesh.remote.report import Failure, poll
 from k3mesh.render.charts import VALUES_KEY, encoded, helm_chart, revision
 from k3mesh.render.cilium import VERSION, cilium_values
 from k3mesh.render.packaged import OURS
@@ -17,12 +17,16 @@ from k3mesh.render.yaml_text import yaml_text
 
 _SECRETS = f"/api/v1/namespaces/{HOME}/secrets"
 _LABEL = "k3mesh.io/values-of"
+_HELM_API = "/apis/helm.cattle.io/v1"
+_SETTLE_SECONDS = 60
 
 
 def run(fleet: Fleet, job: K3sJob) -> None:
     assert job.k3s.cilium
     kube, chart, values = Kube(fleet, job.online("server")), job.k3s.cilium.chart, cilium_values(job.k3s.cilium)
     online = [name for name, node in job.k3s.nodes.items() if not node.offline]
+    if not poll(lambda: kube.get(_HELM_API), bool, _SETTLE_SECONDS):
+        raise Failure(f"After {_SETTLE_SECONDS} s k3s's Helm controller has not started. Restart k3s on a server.")
     claim(kube, chart)
     if fault := skip_fault(_running_versions(kube, online), chart.version):
         raise Failure(fault)
@@ -35,7 +39,7 @@ def run(fleet: Fleet, job: K3sJob) -> None:
     manifest = helm_chart(chart, "", name)
     # The job then runs in a server's own network, before any node is Ready.
     manifest["spec"]["bootstrap"] = True
-    kube.put(f"/apis/helm.cattle.io/v1/namespaces/{HOME}/helmcharts/{chart.name}", manifest)
+    kube.put(f"{_HELM_API}/namespaces/{HOME}/helmcharts/{chart.name}", manifest)
     await_release(kube, chart, name, values)
     kube.request("DELETE", f"{_SECRETS}?labelSelector={_LABEL}%3D{chart.name}&fieldSelector=metadata.name!%3D{name}")
     # A dead node holds the rollout up, and must not block its own removal. Then `verify` waits for it.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from k3mesh.kube.client import Kube
+from k3mesh.kube.client import Kube, message
 from k3mesh.lifecycle.cni.cilium_pods import AGENT
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.network import exposure
@@ -19,18 +19,24 @@ _SERVICES, _NAME = f"/api/v1/namespaces/{HOME}/services", "k3mesh-node-port-chec
 # Each agent's health check, which gives nothing away if it does turn out to be open.
 _HEALTH = PlainCheck(port=4240, path="/hello")
 _SETTLE_SECONDS = 60
+_BY_A_POLICY = (400, 403, 422)
 
 
-def prove_node_ports_closed(fleet: Fleet, job: K3sJob, kube: Kube, nodes: Sequence[str]) -> None:
+def prove_node_ports_closed(fleet: Fleet, job: K3sJob, kube: Kube, nodes: Sequence[str]) -> str | None:
+    """Returns a note if it could not be tried."""
     spec = {"type": "NodePort", "selector": AGENT, "ports": [{"port": _HEALTH.port}], "externalTrafficPolicy": "Local"}
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": _NAME, "labels": OURS}, "spec": spec}
     # An interrupted run may have left it.
     kube.request("DELETE", f"{_SERVICES}/{_NAME}", expect=[404])
-    port = kube.request("POST", _SERVICES, service)[1]["spec"]["ports"][0]["nodePort"]
+    status, made = kube.request("POST", _SERVICES, service, expect=_BY_A_POLICY)
+    if status in _BY_A_POLICY:
+        return f"NodePorts were not tried from outside, since no such Service may be made in {HOME}: {message(made)}"
+    port = made["spec"]["ports"][0]["nodePort"]
     try:
         prove_closed(fleet, job, nodes, "NodePorts", _HEALTH.model_copy(update={"port": port}))
     finally:
         kube.request("DELETE", f"{_SERVICES}/{_NAME}", expect=[404])
+    return None
 
 
 def prove_closed(fleet: Fleet, job: K3sJob, nodes: Sequence[str], what: str, check: PlainCheck) -> None:

@@ -13,6 +13,7 @@ from k3mesh.node.network import probe
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.phases.outcomes import Verified
 from k3mesh.plan.addons import AddonPlan
+from k3mesh.plan.k3s import K3sPlan
 from k3mesh.plan.network.endpoint import API_PORT
 from k3mesh.remote.fleet import Fleet
 from k3mesh.remote.report import Failure, HostFailure, poll, progress, wait_for
@@ -37,7 +38,8 @@ def run(fleet: Fleet, job: ClusterJob) -> Verified:
     progress("mesh", "every pair exchanges full-size packets")
     kube = Kube(fleet, servers)
     _nodes_are_ready(kube, nodes, job.k3s.own_cni)
-    _pod_network_works(fleet, job, kube, nodes)
+    _pod_network_works(fleet, kube, nodes, job.k3s)
+    untried = exposure.prove_node_ports_closed(fleet, job, kube, nodes) if job.k3s.cni.in_ebpf else None
     roster, balancers = read_roster(fleet), job.online_balancers
     fleet.each(balancers, lambda name: await_backends(fleet, job.balancers, roster, name, servers))
     await_active(fleet, job.balancers, roster, balancers)
@@ -49,20 +51,17 @@ def run(fleet: Fleet, job: ClusterJob) -> Verified:
     _packaged_parts_exist(kube, job.addons)
     copy = job.for_servers().to_json() if job.mesh.ssh_keys else None
     fleet.each(servers, lambda name: fleet.call(name, record.keep, copy))
-    notes = _offline_but_running(fleet, job)
+    notes = (*filter(None, [untried]), *_offline_but_running(fleet, job))
     first_expiry = min(expiry(certificate) for node in seen.values() for certificate in node.certificates)
     return Verified(first_expiry=first_expiry, notes=(*notes, *_from_this_machine(job)))
 
 
-def _pod_network_works(fleet: Fleet, job: ClusterJob, kube: Kube, nodes: list[str]) -> None:
-    plan = job.k3s
+def _pod_network_works(fleet: Fleet, kube: Kube, nodes: list[str], plan: K3sPlan) -> None:
     if plan.cni.by_chart:
         cilium_pods.await_pods(kube, nodes)
     if plan.pod_mtu:
         pod_network.prove(fleet, kube, nodes, plan.cni, plan.pod_mtu)
         progress("pod network", "every pair of nodes exchanges full-size packets")
-    if plan.cni.in_ebpf:
-        exposure.prove_node_ports_closed(fleet, job, kube, nodes)
 
 
 def _offline_but_running(fleet: Fleet, job: ClusterJob) -> list[str]:
