@@ -40,6 +40,7 @@ def test_the_newest_record_counts_wherever_it_lies(tmp_path):
         (node(pods=b"10.244.1.0/24"), "has pods in 10.244.1.0/24. Set network.podCidr"),
         (value("/registry/servicecidrs/kubernetes", field(1, b"10.96.0.0/12")), "Services in 10.96.0.0/12"),
         (value("/registry/ranges/serviceips", field(2, b"10.96.0.0/12")), "Services in 10.96.0.0/12"),
+        (value("/registry/daemonsets/kube-system/cilium", b"any"), "has Cilium"),
     ],
 )
 def test_a_snapshot_that_does_not_fit_the_stack_is_refused(tmp_path, more, words):

@@ -87,3 +87,5 @@ def _misfits(path: Path, plan: K3sPlan) -> Iterator[str]:
     services = find(service_range, rb"[\n\x12][\x09-\x12]" + _RANGE)
     if services and services != plan.fixed["network.serviceCidr"]:
         yield f"has its Services in {services}. Set network.serviceCidr to that."
+    if not plan.cni.comes_later and datastore.newest(path, rb"/registry/daemonsets/kube-system/cilium"):
+        yield "has Cilium, which would run beside flannel. Set cni to what its cluster had."
