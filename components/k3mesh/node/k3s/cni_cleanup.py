@@ -1,7 +1,5 @@
 """Take the pod network off a host whose pods have ended."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """What Cilium's agent knows, and what it leaves on a host."""
 
-from __future__ import annotations
-
 import http.client
 import json
 import os

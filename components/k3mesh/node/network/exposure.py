@@ -1,7 +1,5 @@
 """Ask for a page at addresses where none should answer."""
 
-from __future__ import annotations
-
 import http.client
 import socket
 from concurrent.futures import ThreadPoolExecutor
