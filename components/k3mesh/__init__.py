@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from k3mesh.resources.stack_config import read_stack_config as read_stack_config
     from k3mesh.signatures import (
         Backups as Backups,
+        CiliumSpec as CiliumSpec,
         ClusterSpec as ClusterSpec,
         EndpointSpec as EndpointSpec,
         ForwardSpec as ForwardSpec,
@@ -56,8 +57,8 @@ _NAMES_BY_MODULE = {
     "resources.mesh": "Mesh MeshArgs",
     "resources.rancher": "Rancher RancherArgs",
     "resources.stack_config": "read_stack_config",
-    "spec": "Backups ClusterSpec EndpointSpec ForwardSpec HetznerSpec Host IngressSpec LetsEncrypt Network Oidc "
-    "Pool RancherSpec Refusal Registries S3Target Setup",
+    "spec": "Backups CiliumSpec ClusterSpec EndpointSpec ForwardSpec HetznerSpec Host IngressSpec LetsEncrypt Network "
+    "Oidc Pool RancherSpec Refusal Registries S3Target Setup",
     "spec.mesh": "Listener",
 }
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pulumi import Input, Output
 
 from k3mesh.spec.cluster import Backups as _Backups
+from k3mesh.spec.cilium import CiliumSpec as _CiliumSpec
 from k3mesh.spec.cluster import ClusterSpec as _ClusterSpec
 from k3mesh.spec.cluster import EndpointSpec as _EndpointSpec
 from k3mesh.spec.ingress import ForwardSpec as _ForwardSpec
@@ -33,6 +34,15 @@ class Backups(_Backups):
         s3: _S3Target | Mapping[str, Any] | None = ...,
     ) -> None: ...
 
+class CiliumSpec(_CiliumSpec):
+    def __init__(
+        self,
+        *,
+        version: str | None = ...,
+        values: Mapping[str, Any] | None = ...,
+        repo: str | None = ...,
+    ) -> None: ...
+
 class ClusterSpec(_ClusterSpec):
     def __init__(
         self,
@@ -48,7 +58,7 @@ class ClusterSpec(_ClusterSpec):
         endpoint: _EndpointSpec | Mapping[str, Any] | None = ...,
         network: _Network | Mapping[str, Any] | None = ...,
         cni: Literal["flannel", "cilium", "none"] | None = ...,
-        cilium: Mapping[str, Any] | None = ...,
+        cilium: _CiliumSpec | Mapping[str, Any] | None = ...,
         ingress: _IngressSpec | Mapping[str, Any] | str | bool | None = ...,
         forward: Mapping[str, _ForwardSpec | Mapping[str, Any]] | None = ...,
         service_lb: bool | None = ...,

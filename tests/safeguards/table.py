@@ -19,6 +19,8 @@ SHAPES = "scripted/test_shapes.py"
 STORED, ROTATION = "lifecycle/k3s/rotation/stored.py", "scripted/test_rotation.py"
 SNAPSHOTS, SECRETS = "unit/test_snapshots.py", "unit/test_next_secrets.py"
 PLANE, FIREWALL = "lifecycle/k3s/control_plane.py", "render/firewall.py"
+CNI, CNI_PHASE = "lifecycle/cni/cilium.py", "unit/test_cilium_phase.py"
+EXPOSURE, EXPOSED = "lifecycle/cni/exposure.py", "unit/test_exposure.py"
 
 _TABLE = {
     "the quorum before any removal": (RETIRE, "self._safe_survey(self._servers)\n", "pass\n", REMOVALS),
@@ -138,6 +140,10 @@ _TABLE = {
     "the original's volumes": ("lifecycle/k3s/backups/rebuild.py", "not source.takes_volumes", "False", ROTATION),
     "the passwords after a refused restore": ("node/k3s/reset.py", "    outdate_passwords()\n", "", DATA),
     "uploads in a drill": ("spec/cluster.py", "None if self.restore_from else ", "", SNAPSHOTS),
+    "Cilium's minor versions": (CNI, "if fault := skip_fault(", "if fault := None and skip_fault(", CNI_PHASE),
+    "Cilium's crashing agents": ("lifecycle/cni/cilium_pods.py", "self._refuse_crashing(pod)", "pass", CNI_PHASE),
+    "ports that Cilium opens": (EXPOSURE, "if seen := abridge(", "if seen := [] and abridge(", EXPOSED),
+    "silence that proves nothing": (EXPOSURE, "if names := wait_for(", "if names := [] and wait_for(", EXPOSED),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

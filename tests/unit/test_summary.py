@@ -19,6 +19,7 @@ from tests.unit.test_forecast import AGENTS, SERVERS, export_of, foresee, job_of
 from tests.unit.test_stack_files import run_plan, stack_text
 
 LABELLED = edited(SEGMENT, {"pools.agent.labels": {"tier": "web", "zone": "a"}})
+CILIUM = SEGMENT | {"version": "v1.33.13+k3s1", "cni": "cilium", "cilium": {"version": "1.18.17"}}
 CHANGES = {
     "a label": (SEGMENT, {f"{AGENTS}.agent-1.labels": {"tier": "web"}}, ["agent-1: label tier=web"]),
     "labels and a taint": (
@@ -51,6 +52,14 @@ CHANGES = {
         SEGMENT,
         {"endpoint.dnsNames": "k8s.example.com"},
         ["server-1, server-2, server-3: restart in turn, flag tls-san"],
+    ),
+    "Cilium": (
+        CILIUM,
+        {"cilium": {"version": "1.19.11", "values": {"hubble": {"tls": {"server": {"key": "hunter2"}}}}}},
+        [
+            "agent-1, agent-2, server-1, server-2, server-3: upgrade Cilium, 1.18.17 to 1.19.11, value hubble; "
+            "agents that it affects restart 1 at a time"
+        ],
     ),
     "a new VM": (
         HETZNER,
@@ -94,6 +103,11 @@ def test_an_outage_of_the_api_is_named():
     (outage,) = summarise(foresee(SINGLE, {"backups.retention": 9}).steps).outages
     assert outage.startswith("The API pauses during the restart of server-1")
     assert summarise(foresee(SEGMENT, {"backups.retention": 9}).steps).outages == []
+
+
+def test_a_skipped_minor_of_cilium_is_refused_from_the_edit_alone():
+    (problem,) = foresee(CILIUM, {"cilium.version": "1.20.5"}).problems
+    assert (problem.path, problem.text.endswith("Go to 1.19.11 first.")) == ("cilium.version", True)
 
 
 def with_secrets(written, edit=None, **secrets):

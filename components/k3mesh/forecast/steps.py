@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from k3mesh.forecast.change import Change, Step
 from k3mesh.forecast.checks import cautions, refusals
+from k3mesh.forecast.cni import cni_steps, skipped_minor
 from k3mesh.forecast.duration import DRAIN_SECONDS, RESTART_SECONDS, about, turns
 from k3mesh.forecast.etcd import ImaginedServers
 from k3mesh.forecast.rendered import Layout, effects, restart_reasons
@@ -45,12 +46,16 @@ def forecast(change: Change, *, finished: bool = True, rotates: bool = False) ->
             found.problems.append(Problem("version", text))
         else:
             found.notes.append(f"If the last up did bring a server to {change.before.k3s.version}: {text}")
+    if finished:
+        found.problems += skipped_minor(change)
     try:
         steps = [
             *_network(change),
             *servers.converge(),
             *_admins(change),
             *_agents(change),
+            *cni_steps(change),
+            *_labels(change),
             *_retirement(change, servers),
             *(_rotation(change) if rotates else ()),
         ]
@@ -123,7 +128,10 @@ def _agents(change: Change) -> Iterator[Step]:
         seconds = (_turns(change, [*restarted, *names]) - _turns(change, restarted)) * RESTART_SECONDS
         restarted += names
         yield Step("restart", names, "k3s", f"{_pace(change)}, {why}" if names[1:] else why, seconds=seconds)
-    old, new = before.k3s.nodes, after.k3s.nodes
+
+
+def _labels(change: Change) -> Iterator[Step]:
+    old, new = change.before.k3s.nodes, change.after.k3s.nodes
     for what, names in _alike((name for name in new if name in old), lambda name: _marks(old[name], new[name])).items():
         yield Step("label", names, "labels, taints", what)
 

@@ -29,7 +29,7 @@ def run(fleet: Fleet, job: K3sJob) -> None:
         raise Failure(f"After {_SETTLE_SECONDS} s k3s's Helm controller has not started. Restart k3s on a server.")
     claim(kube, chart)
     if fault := skip_fault(_running_versions(kube, online), chart.version):
-        raise Failure(fault)
+        raise Failure(f"cilium.version: {fault}")
     # In a Secret, since values may hold keys.
     text = yaml_text(values)
     name = revision(chart, text)

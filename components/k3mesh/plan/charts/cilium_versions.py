@@ -48,5 +48,5 @@ def skip_fault(running: Iterable[str], wanted: str) -> str | None:
         if abs(distance := minor - _line(version)[1]) > 1:
             step = (major, _line(version)[1] + (1 if distance > 0 else -1))
             first = LINES[step].latest if step in LINES else "{}.{}".format(*step)
-            return f"cilium.version: {wanted} would skip a minor version from {version}. Go to {first} first."
+            return f"{wanted} would skip a minor version from {version}. Go to {first} first."
     return None
