@@ -14,7 +14,8 @@ from tests.node.chroot import chroot
 pytestmark = [pytest.mark.daemons, pytest.mark.full]
 
 RUNNING, NEXT = (f"{kernel}.{platform.machine()}" for kernel in (KERNEL, NEW_KERNEL))
-DEAD = "printf '[dead]\\nbaseurl=file:///nowhere\\nskip_if_unavailable={}\\n' > /etc/yum.repos.d/dead.repo"
+DEAD = """printf '%s\\n' [dead] baseurl=file:///nowhere gpgkey=file:///nowhere/key skip_if_unavailable={} \
+    > /etc/yum.repos.d/dead.repo"""
 # The kernel is this machine's, so its name and one module of the extra package are made up.
 MODULE = "from_the_extra_package"
 MODPROBE = f"#!/bin/sh\n[ ! -e /etc/modprobe.d/forbid.conf ] && rpm -q kernel-modules-extra-{RUNNING}\n"
@@ -93,8 +94,9 @@ def test_the_policy_comes_from_the_hosts_own_repository_and_its_folder_returns_a
 
 def test_ranchers_repository_is_tried_next_and_not_left_behind_when_it_is_out_of_reach(host):
     host.sh("sed -i '/^name=base/a exclude=k3s-selinux' /etc/yum.repos.d/lab.repo; echo retries=1 >> /etc/dnf/dnf.conf")
-    with pytest.raises(HostError, match=r"(?s)https://rpm.rancher.io/k3s/stable/.*install k3s-selinux there"):
+    with pytest.raises(HostError, match="If it cannot reach rpm.rancher.io, install k3s-selinux there"):
         host.call(selinux.install_k3s_policy)
+    assert "https://rpm.rancher.io/k3s/stable/" in host.sh("cat /var/log/dnf.log")
     assert host.sh("ls /etc/yum.repos.d") == "lab.repo"
 
 
