@@ -1,9 +1,8 @@
 """Highly available k3s on Hetzner and any SSH hosts, as Pulumi components."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING
-
-from k3mesh.spec import Refusal as Refusal
 
 if TYPE_CHECKING:
     from k3mesh.resources.balancers import BalancerPair as BalancerPair, BalancerPairArgs as BalancerPairArgs
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
         S3Target as S3Target,
         Setup as Setup,
     )
+    from k3mesh.spec import Refusal as Refusal
 
 # Loaded on first use: the phases and the command import this package too, and Pulumi's SDK is slow to load.
 _NAMES_BY_MODULE = {
@@ -71,4 +71,11 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'k3mesh' has no attribute {name!r}")
-        return getattr(import_module(f"k3mesh.{_MODULES[name]}"), name)
+        # Importing makes many objects and little garbage, so collecting meanwhile only costs time.
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            return getattr(import_module(f"k3mesh.{_MODULES[name]}"), name)
+        finally:
+            if was_on:
+                gc.enable()

@@ -15,7 +15,7 @@ DATA, OPERATOR, GUARDS = (f"unit/test_{name}.py" for name in ("node_data", "oper
 BACKUPS, CHARTS = "unit/test_backups_and_upgrades.py", "unit/test_chart_phases.py"
 RETIRE, REBOOT, RESTORE = "lifecycle/k3s/retire.py", "lifecycle/reboot.py", "lifecycle/k3s/restore.py"
 PATCH, PATCHES = "lifecycle/patch.py", "scripted/test_patches.py"
-SHAPES = "scripted/test_shapes.py"
+SHAPES, PATHS = "scripted/test_shapes.py", "scripted/test_proved_paths.py"
 STORED, ROTATION = "lifecycle/k3s/rotation/stored.py", "scripted/test_rotation.py"
 SNAPSHOTS, SECRETS = "unit/test_snapshots.py", "unit/test_next_secrets.py"
 PLANE, FIREWALL = "lifecycle/k3s/control_plane.py", "render/firewall.py"
@@ -144,6 +144,7 @@ _TABLE = {
     "Cilium's crashing agents": ("lifecycle/cni/cilium_pods.py", "self._refuse_crashing(pod)", "pass", CNI_PHASE),
     "ports that Cilium opens": (EXPOSURE, "if seen := abridge(", "if seen := [] and abridge(", EXPOSED),
     "silence that proves nothing": (EXPOSURE, "if names := wait_for(", "if names := [] and wait_for(", EXPOSED),
+    "every path after a failed run": ("lifecycle/mesh/connect.py", ", proved=None)", ")", PATHS),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

@@ -29,6 +29,7 @@ class Host:
     roster: dict | None = None
     units: set = field(default_factory=set)
     lease: tuple | None = None
+    tunnel: tuple = (None, {})
     setup: str = ""
     refuses_setup: bool = False
     setup_shuts_sshd: bool = False
@@ -293,6 +294,20 @@ class Host:
         self.setup = "unfinished" if self.refuses_setup else setup["revision"]
         if self.refuses_setup:
             raise Refused("the script exited with 1")
+
+    def mesh_apply(self, firewall, tunnel, watch, link, mtu, placeholder):
+        own, *sections = tunnel["files"][0]["content"].split("[Peer]")
+        peers = {re.search("PublicKey = (.*)", text)[1]: text.partition("#")[0].strip() for text in sections}
+        before, self.tunnel = self.tunnel, ((firewall, own.partition("\n\n")[0]), peers)
+        only = [key for key, _ in peers.items() ^ before[1].items()] if before[0] == self.tunnel[0] else None
+        return {"changed": [], "only_peers": only}
+
+    def probe_paths(self, addresses, mtu, seconds, timed):
+        names = {host.address: name for name, host in self.world.hosts.items()}
+        pairs = {address: frozenset((self.name, names[address])) for address in addresses}
+        self.world.tried |= set(pairs.values())
+        silent = [address for address in addresses if pairs[address] in self.world.blocked]
+        return {"silent": silent, "narrow": [], "working_mtu": mtu, "delays": {}}
 
     def mesh_read_roster(self, owners):
         return self.roster

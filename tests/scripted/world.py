@@ -8,17 +8,13 @@ from k3mesh.remote.session import Fault, SessionError
 from tests.scripted.host import Host, Refused
 from tests.unit.made_up_facts import job_of as made_up_job
 
-PATHS = {"silent": [], "narrow": [], "working_mtu": 0, "delays": {}}
 ALWAYS = {
     **dict.fromkeys(("steering.deprioritise", "steering.reinstate", "steering.reinstate_all", "system.receive")),
     **dict.fromkeys(("probe.join_url", "pod_network.lookup_fault", "logins.authorize", "floating.release")),
     **dict.fromkeys(("floating.pause", "record.keep")),
     **{verb: {} for verb in ("probe.closed_ports", "probe.echo", "web.silences")},
-    **{
-        verb: []
-        for verb in ("mesh.apply", "probe.missing_names", "disks.complaints", "floating.standing", "logins.admit")
-    },
-    **dict.fromkeys(("probe.paths", "pod_network.paths"), PATHS),
+    **{verb: [] for verb in ("probe.missing_names", "disks.complaints", "floating.standing", "logins.admit")},
+    "pod_network.paths": {"silent": [], "narrow": []},
     "facts.clock": 1.0,
     "services.journal": "its journal",
     "api.credentials": {},
@@ -52,6 +48,8 @@ class World:
     def __init__(self):
         self.now, self.hosts, self.calls = 0.0, {}, []
         self.frontends, self.floating_ips = [], []
+        self.tried, self.blocked = set(), set()
+        """Pairs of hosts in the mesh."""
         self.snapshot = None
         """The cluster that a snapshot holds."""
         self.lease_seconds = 0
@@ -85,6 +83,7 @@ class World:
         PHASES["found"].run(BootstrapJob(access=job.access, k3s=job.k3s, tokens=job.tokens))
         self.up(job, "servers agents labels retire")
         self.calls.clear()
+        self.tried.clear()
         return self
 
     # etcd

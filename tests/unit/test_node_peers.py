@@ -23,7 +23,10 @@ def adjust(monkeypatch):
             return SimpleNamespace(stdout=live)
 
         monkeypatch.setattr(peers, "run", run)
-        return commands[1:] if peers.adjust("k3mesh", wanted) else None
+        if (keys := peers.adjust("k3mesh", wanted)) is None:
+            return None
+        assert keys == [command.split()[1] for command in commands[1:]]
+        return commands[1:]
 
     return adjusted
 

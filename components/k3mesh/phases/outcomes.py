@@ -20,6 +20,11 @@ class Outcome(Stored):
     finished: float = Field(default_factory=time.time)
 
 
+class Connected(Outcome):
+    settled: bool = False
+    """The roster has nothing for `prune` to drop."""
+
+
 class Secrets(Record):
     server_password: str
     agent_password: str

@@ -29,6 +29,8 @@ class Roster(Stored):
     """Members were just dropped, and some host may still have them as peers."""
     shut_out: tuple[str, ...] = ()
     """Public keys that may never be peers again."""
+    proved: int | None = None
+    """The value of `reconcile` under which every path has been proved. None while some are still to be."""
 
     def next(self, **changes: object) -> "Roster":
         return self.model_copy(update={"serial": self.serial + 1, **changes})

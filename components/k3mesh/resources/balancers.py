@@ -76,7 +76,7 @@ class BalancerPair(pulumi.ComponentResource):
         hosts, after = applied(triggers.of_balancers, plan, mesh.plan), [mesh.connected.command]
         self.balanced = phase.repeating(self, name, "balance", job, Outcome, hosts=hosts, after=after)
         if alone and planned:
-            pruned = alone.prune(self, name, mesh.access, [mesh.connected, self.balanced])
+            pruned = alone.prune(self, name, mesh.access, mesh.connected, self.balanced)
             endpoint = once_made(pruned.command, alone.plan.endpoint)
             ports = {frontend.name: frontend.port for frontend in planned.frontends}
             self.endpoint = PairEndpoint(endpoint.address, endpoint.sans, ports)

@@ -9,7 +9,7 @@ import pulumi
 from pulumi import Input, Output
 
 from k3mesh.phases.jobs import AccessJob, Job, MeshJob, PreflightJob
-from k3mesh.phases.outcomes import KnownHosts, Outcome
+from k3mesh.phases.outcomes import Connected, KnownHosts
 from k3mesh.plan.mesh import INTERFACE, MeshPlan
 from k3mesh.remote.access import Access, Keyring
 from k3mesh.resources import phase, triggers
@@ -77,7 +77,7 @@ class Mesh(pulumi.ComponentResource):
     plan: Output[MeshPlan]
     down: Output[tuple[str, ...]]
     """The hosts that count as offline, by `allowOffline`."""
-    connected: phase.Phase[Outcome]
+    connected: phase.Phase[Connected]
     standalone: Standalone | None
     """None if it was given a plan."""
 
@@ -100,7 +100,9 @@ class Mesh(pulumi.ComponentResource):
         job = applied(MeshJob, access=self.access, mesh=plan, setup_secrets=secrets)
         hosts, tunnels = plan.apply(triggers.of_mesh), plan.apply(triggers.of_tunnels)
         after = [cleanup, args.gate(self.access)] if args.gate else [cleanup]
-        self.connected = phase.repeating(self, name, "connect", job, Outcome, hosts=hosts, shared=tunnels, after=after)
+        self.connected = phase.repeating(
+            self, name, "connect", job, Connected, hosts=hosts, shared=tunnels, after=after
+        )
         self.addresses = plan.apply(lambda plan: {host: one.mesh_address for host, one in plan.members.items()})
         if alone:
             for warning in alone.outline.warnings():
@@ -109,7 +111,7 @@ class Mesh(pulumi.ComponentResource):
             self.addresses = once_made(ready, self.addresses)
             # With balancers this is the pair's to do, since they must let go of a host first.
             if not alone.outline.balancers:
-                alone.prune(self, name, self.access, [self.connected])
+                alone.prune(self, name, self.access, self.connected)
         self.register_outputs({})
 
     def address(self, host: str) -> Output[str]:

@@ -1,13 +1,13 @@
 """What a Mesh without a Cluster must do for itself: plan, make a keyring, and drop hosts that have left."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import pulumi
 from pulumi import Input, Output
 
 from k3mesh.phases.jobs import Job, PruneJob
-from k3mesh.phases.outcomes import Generated, Outcome
+from k3mesh.phases.outcomes import Connected, Generated, Outcome
 from k3mesh.plan.record import digest
 from k3mesh.plan.standalone import StandalonePlan, plan_standalone
 from k3mesh.remote.access import Access, Keyring
@@ -33,10 +33,16 @@ class Standalone:
         self.plan = applied(lambda known: plan_standalone(read_mesh_spec(known)), as_written(spec))
 
     def prune(
-        self, parent: pulumi.Resource, name: str, access: Output[Access], follows: Sequence[phase.Phase[Any]]
+        self,
+        parent: pulumi.Resource,
+        name: str,
+        access: Output[Access],
+        connected: phase.Phase[Connected],
+        *follows: phase.Phase[Any],
     ) -> phase.Phase[Outcome]:
         job = applied(PruneJob, access=access, mesh=self.plan.mesh, balancers=self.plan.balancers)
-        return phase.in_place(parent, name, "prune", job, Outcome, follows=follows)
+        runs = connected.outcome.apply(lambda outcome: not outcome.settled)
+        return phase.in_place(parent, name, "prune", job, Outcome, runs=runs, follows=[connected, *follows])
 
 
 def new_keyring(parent: pulumi.Resource, name: str, ssh_private_key: Input[str] | None) -> Output[Keyring]:

@@ -9,8 +9,8 @@ from k3mesh.remote.report import HostFailure, progress
 from k3mesh.render.setup import for_host
 
 
-def converge(fleet: Fleet, job: MeshJob, revisions: Mapping[str, str], joined: Collection[str]) -> None:
-    """`revisions` are those that the hosts have."""
+def converge(fleet: Fleet, job: MeshJob, revisions: Mapping[str, str], joined: Collection[str]) -> list[str]:
+    """`revisions` are those that the hosts have. Returns the hosts that got another."""
     mesh, salt = job.mesh, f"{job.access.keyring.seed} {job.mesh.reconcile}"
     wanted = {name: for_host(mesh.setup_of(mesh.members[name]), job.setup_secrets, salt) for name in revisions}
     due = [name for name in revisions if revisions[name] != wanted[name]["revision"]]
@@ -35,3 +35,4 @@ def converge(fleet: Fleet, job: MeshJob, revisions: Mapping[str, str], joined: C
     for name in alone:
         apply(name)
     fleet.each([name for name in serving if name not in alone], apply)
+    return due

@@ -1,13 +1,13 @@
-"""Claim hosts, install packages, update peers, apply setup, and prove every path. Departing hosts stay peers."""
+"""Claim hosts, install packages, update peers, apply setup, and prove the paths. Departing hosts stay peers."""
 
 from k3mesh.lifecycle.hosts import setup
 from k3mesh.lifecycle.hosts.login_keys import admit_people, settle_login_key
-from k3mesh.lifecycle.mesh import tunnels
+from k3mesh.lifecycle.mesh import prune, tunnels
 from k3mesh.lifecycle.mesh.roster import read_roster
 from k3mesh.node.host.systems import Needs
 from k3mesh.node.network.mesh import prepare
 from k3mesh.phases.jobs import MeshJob
-from k3mesh.phases.outcomes import Outcome
+from k3mesh.phases.outcomes import Connected
 from k3mesh.plan.edits import reused_addresses
 from k3mesh.plan.mesh import MeshPlan
 from k3mesh.plan.network.links import shared_link
@@ -17,7 +17,7 @@ from k3mesh.remote.fleet import LONG_SECONDS, Fleet
 from k3mesh.remote.report import Failure, progress
 
 
-def run(fleet: Fleet, job: MeshJob) -> Outcome:
+def run(fleet: Fleet, job: MeshJob) -> Connected:
     mesh, before = job.resolved_mesh, read_roster(fleet)
     for problem in reused_addresses((entry.member for entry in before.entries.values()), mesh.members.values()):
         raise Failure(problem.text)
@@ -30,12 +30,19 @@ def run(fleet: Fleet, job: MeshJob) -> Outcome:
             f"{', '.join(returned)} was given up as lost in a restore, and its old data could start a second "
             "cluster. Reinstall it and change its generation, or remove it from the stack file."
         )
-    tunnels.push(fleet, mesh, before.next(entries=dict(sorted(entries.items()))))
+    roster = before.next(entries=dict(sorted(entries.items())), proved=None)
+    changes = tunnels.push(fleet, mesh, roster)
     # After the claim, since cleanup takes these keys away only from a host that is ours.
     still_open = tuple(admit_people(fleet, mesh))
     # Only now is a host ours for good. Before, a file of setup under k3s's folder would pass for another cluster's.
-    setup.converge(fleet, job, {name: revision for name, (_, revision) in prepared.items()}, before.entries)
-    return Outcome(warnings=(*still_open, *tunnels.prove(fleet, mesh)), notes=tuple(filter(None, notes.values())))
+    set_up = setup.converge(fleet, job, {name: revision for name, (_, revision) in prepared.items()}, before.entries)
+    proved = before.entries if before.proved == mesh.reconcile else {}
+    only = {name: changes[name] for name in changes if entries[name] == proved.get(name) and name not in set_up}
+    slow = tunnels.prove(fleet, mesh, only)
+    tunnels.record(fleet, mesh, roster.next(proved=mesh.reconcile))
+    return Connected(
+        warnings=(*still_open, *slow), notes=tuple(filter(None, notes.values())), settled=prune.is_settled(roster, mesh)
+    )
 
 
 def _resting(entry: Entry, mesh: MeshPlan) -> Entry:

@@ -25,6 +25,12 @@ class Prepared(TypedDict):
     selinux: bool
 
 
+class Applied(TypedDict):
+    changed: list[str]
+    only_peers: list[str] | None
+    """The keys of the peers that changed. None if the link or the firewall did."""
+
+
 def prepare(
     marker: dict[str, str], owners: list[str], needs: Needs, one_use_key: str | None, ports: list[int]
 ) -> Prepared:
@@ -55,20 +61,28 @@ def ssh_port() -> int:
     return int(sys.argv[-1])
 
 
-def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: int, placeholder: str) -> list[str]:
+def apply(firewall: Service, tunnel: Service, watch: Service, link: str, mtu: int, placeholder: str) -> Applied:
     for file in tunnel["files"]:
         file["content"] = file["content"].replace(placeholder, PRIVATE_KEY.read_text().strip())
+    adjusted: list[str] | None = None
+
+    def adjust() -> bool:
+        nonlocal adjusted
+        adjusted = peers.adjust(link, tunnel["files"][0]["content"])
+        return adjusted is not None
+
     with exclusive():
         # A dead wireguard-go takes the interface with it and leaves the unit active.
         revival = None if os.path.exists(f"/sys/class/net/{link}") else "restart"
-        gently = {tunnel["unit"]: lambda: peers.adjust(link, tunnel["files"][0]["content"])}
-        done = converge_locked([(firewall, None), (tunnel, revival), (watch, None)], gently)
+        done = converge_locked([(firewall, None), (tunnel, revival), (watch, None)], {tunnel["unit"]: adjust})
         if (read(f"/sys/class/net/{link}/mtu") or "").strip() != str(mtu):
             run("ip", "link", "set", link, "mtu", str(mtu))
+            adjusted = None
     if done[1] == "restart":
         # Now, before the peers call too: two handshakes that cross both fail, and the next try is 5 s later.
         tunnel_watch.greet(link, everyone=True)
-    return [name for name, action in zip(("firewall", "tunnel", "tunnel watch"), done) if action]
+    changed = [name for name, action in zip(("firewall", "tunnel", "tunnel watch"), done) if action]
+    return {"changed": changed, "only_peers": None if done[0] else adjusted}
 
 
 def read_roster(owners: list[str]) -> dict[str, Any] | None:

@@ -11,15 +11,15 @@ from ..system import run
 _Section = dict[str, str]
 
 
-def adjust(link: str, config: str) -> bool:
-    """Returns False, with nothing done, if more than the peers has to change."""
+def adjust(link: str, config: str) -> list[str] | None:
+    """Returns the keys of the peers that it set or removed; or None, with nothing done, if more has to change."""
     shown = run("wg", "showconf", link, check=False)
     (interface, *wanted), (live_interface, *live) = _sections(config), _sections(shown.stdout) or [{}]
     if any(interface[key] != live_interface.get(key) for key in ("PrivateKey", "ListenPort")):
-        return False
+        return None
     if arguments := list(_changes(wanted, {peer["PublicKey"]: peer for peer in live})):
         run("wg", "set", link, *arguments)
-    return True
+    return [key for word, key in zip(arguments, arguments[1:]) if word == "peer"]
 
 
 def _sections(config: str) -> list[_Section]:
