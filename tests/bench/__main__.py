@@ -31,7 +31,6 @@ PARTS = {
     "failover": (failover.measure, "seven hosts"),
     "stability": (stability.measure, "seven hosts"),
     "unchanged": (changes.unchanged, "seven hosts"),
-    "join": (changes.join_times, "seven hosts"),
     "reload": (changes.reloads, "seven hosts"),
     "agents": (changes.agents, "seven hosts"),
     "servers": (changes.servers, "seven hosts"),

@@ -20,19 +20,24 @@ END"""
 
 
 def unchanged(site, figures, options):
+    """Over a program that has only one resource of each plugin, which is the least that Pulumi takes."""
     rig.build(site)
-    empty, plugins = (Example(site, CHECKOUT / "tests/bench/programs" / name) for name in ("empty", "plugins"))
-    empty.up()
+    plugins = Example(site, CHECKOUT / "tests/bench/programs/plugins")
     plugins.up()
-    for _ in range(options.runs):
-        theirs, floor = (Timeline.of_up(site, **program.options).seconds for program in (empty, plugins))
+    for run in range(options.runs):
+        floor = Timeline.of_up(site, **plugins.options).seconds
         site.lab.router_sh(COUNT_SSH)
         ours = Timeline.of_up(site).seconds
         packets = re.search(r"packets (\d+)", site.lab.router_sh("nft list table inet ssh").stdout)[1]
-        figures.record("An up with no changes, beside an empty program's", "s", ours, theirs)
-        figures.record("An up with no changes, over an empty program's", "x", ours / theirs, most=1.5)
-        figures.record("A program with only the plugins, over an empty one", "x", floor / theirs)
-        figures.record("An up with no changes: SSH packets", "", int(packets), most=0)
+        figures.record("No changes", "s", ours, floor)
+        figures.record("No changes, over a program with only the plugins", "x", ours / floor, most=1.2)
+        figures.record("No changes: SSH packets", "", int(packets), most=0)
+        with site.edit() as cluster:
+            cluster["pools"]["agent"]["hosts"]["agent-1"]["labels"] = {"run": f"number-{run}"}
+        labelled = Timeline.of_up(site)
+        figures.record("One label", "s", labelled.seconds)
+        figures.record("One label, over no changes", "x", labelled.seconds / ours, most=2)
+        labelled.record(figures, "One label")
 
 
 @contextmanager
@@ -71,16 +76,6 @@ def _come_and_go(site, pool, what, addresses):
     yield f"Remove {what}"
     for name in addresses:
         site.lab.remove_host(name)
-
-
-def join_times(site, figures, options):
-    """With no probes, which would take CPU from the run."""
-    rig.build(site)
-    for _ in range(options.runs):
-        for name, most in zip(_come_and_go(site, *ONE_AGENT), (30, None), strict=True):
-            timeline = Timeline.of_up(site)
-            figures.record(name, "s", timeline.seconds, most=most)
-            figures.record(f"{name}: Pulumi, and starting the phases", "s", timeline.between_phases)
 
 
 def agents(site, figures, options):

@@ -2,6 +2,7 @@
 
 import re
 
+from tests.bench import release
 from tests.bench.timeline import Timeline, covered
 from tests.lab.shell import CHECKOUT, say
 from tests.scenarios.example import Example
@@ -13,25 +14,34 @@ START_PING = "systemd-run --unit=ping --property=StandardOutput=truncate:/run/ec
 
 def measure(site, figures, options):
     for run in range(options.runs):
-        say(f"a mesh of {len(HOSTS)} hosts, run {run + 1} of {options.runs}")
-        for host in site.lab.host_names():
-            site.lab.remove_host(host)
-        site.lab.add_hosts(list((HOSTS | NEWCOMER).items()))
-        program = Example(site, CHECKOUT / "tests/bench/programs/mesh", stack=f"mesh-{run}")
-        program.set(settings={"hosts": HOSTS})
-        built = Timeline.of_up(site, **program.options)
-        figures.record("Mesh of 50: build", "s", built.seconds, most=90)
-        figures.record("Mesh of 50: packages, within the build", "s", covered(built.spans("network.mesh.prepare")))
+        built, grown = {}, {}
+        for version, env in release.in_turns(site, run):
+            say(f"a mesh of {len(HOSTS)} hosts by {version}, run {run + 1} of {options.runs}")
+            for host in site.lab.host_names():
+                site.lab.remove_host(host)
+            site.lab.add_hosts(list((HOSTS | NEWCOMER).items()))
+            program = Example(site, CHECKOUT / "tests/bench/programs/mesh", stack=f"mesh-{version}-{run}")
+            program.options["env"] |= env
+            program.set(settings={"hosts": HOSTS})
+            built[version] = Timeline.of_up(site, **program.options)
+            grown[version], answered = _add_one(site, program)
+            if version == release.TODAY:
+                figures.record("Mesh of 50: echoes sent meanwhile", "", sum(map(max, answered)))
+                lost = sum(max(one) - len(one) for one in answered)
+                figures.record("Mesh of 50: echoes lost meanwhile", "", lost, most=0)
+        ours = built[release.TODAY]
+        figures.record("Mesh of 50: build", "s", ours.seconds, built[release.RELEASE].seconds, most=90)
+        figures.record("Mesh of 50: packages, within the build", "s", covered(ours.spans("network.mesh.prepare")))
+        release.compare(figures, "Mesh of 50: add one", {version: one.seconds for version, one in grown.items()}, 0.4)
+        grown[release.TODAY].record(figures, "Mesh of 50: add one")
 
-        addresses = program.outputs()["addresses"]
-        names = list(HOSTS)
-        for name, next_one in zip(names[::2], names[1::2], strict=True):
-            site.lab.sh(name, START_PING.format(addresses[next_one]))
-        program.set(settings={"hosts": HOSTS | NEWCOMER})
-        figures.record("Mesh of 50: add one", "s", Timeline.of_up(site, **program.options).seconds, most=20)
-        answered = [_echoes(site, name) for name in names[::2]]
-        figures.record("Mesh of 50: echoes sent meanwhile", "", sum(map(max, answered)))
-        figures.record("Mesh of 50: echoes lost meanwhile", "", sum(max(one) - len(one) for one in answered), most=0)
+
+def _add_one(site, program):
+    addresses, names = program.outputs()["addresses"], list(HOSTS)
+    for name, next_one in zip(names[::2], names[1::2], strict=True):
+        site.lab.sh(name, START_PING.format(addresses[next_one]))
+    program.set(settings={"hosts": HOSTS | NEWCOMER})
+    return Timeline.of_up(site, **program.options), [_echoes(site, name) for name in names[::2]]
 
 
 def _echoes(site, name):

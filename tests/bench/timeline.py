@@ -45,6 +45,11 @@ class Timeline:
         ]
         return [(max(verified["end"], answer["start"]), max(asked))]
 
+    def record(self, figures, name):
+        for phase, seconds in self.phases.items():
+            figures.record(f"{name}: phase {phase}", "s", seconds)
+        figures.record(f"{name}: Pulumi, and starting the phases", "s", self.between_phases)
+
     @property
     def between_phases(self):
         return self.seconds - covered((phase["start"], phase["end"]) for phase in self._phases)
