@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.lab import registry
+from tests.lab import compiler, registry
 from tests.lab.toolchain import cilium_build
 from tests.lab.wait import until
 from tests.scenarios import web
@@ -60,6 +60,7 @@ def agent_pods(site):
 def test_one_up_gives_ready_nodes_dns_and_ingress(site):
     site.lab.use_stack(CLUSTER, systems="debian-13-guest")
     registry.start(site.lab, cilium_build.published())
+    compiler.start(site.lab, cilium_build.source() / "bpf")
     site.lab.sh("agent-1", f"mkdir -p /etc/cni/net.d; echo 'not in use' > {OWNERS_CNI}")
     (site.lab.folder / "before.json").write_text(json.dumps({name: site.out(name, TRACES) for name in NODES}))
 

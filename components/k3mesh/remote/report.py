@@ -10,7 +10,7 @@ from textwrap import indent
 from typing import TypeVar
 
 T = TypeVar("T")
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.5, 5
 # A phase's lines are kept in the state, so a count of hundreds of hosts moves in steps.
 _MOST_COUNTS = 20
 # A visit that is over by then gets no line of its own.
@@ -100,9 +100,10 @@ def progress(host: str, text: str) -> None:
 
 def poll(look: Callable[[], T], is_done: Callable[[T], object], seconds: float) -> T:
     """Returns what was last seen, whether that or the deadline ended the wait."""
-    deadline = time.monotonic() + seconds
-    while not is_done(seen := look()) and time.monotonic() < deadline:
-        time.sleep(_POLL_SECONDS)
+    began = time.monotonic()
+    while not is_done(seen := look()) and (waited := time.monotonic() - began) < seconds:
+        # Ever less often, since what takes long may be short of the processor time that each look costs it.
+        time.sleep(min(max(_POLL_SECONDS, waited / 30), _SLOWEST_POLL_SECONDS))
     return seen
 
 

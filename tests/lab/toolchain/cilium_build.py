@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+from tests.lab import compiler
 from tests.lab.shell import call, write
 from tests.lab.systems import NATIVE
 from tests.lab.toolchain import machine, programs
@@ -22,8 +23,8 @@ PROGRAMS = {
     "cilium-sysctlfix": "tools/sysctlfix",
     "cilium-cni": "plugins/cilium-cni",
 }
-PACKAGES = ["clang-19", "bpftool", "iproute2", "iptables", "ipset", "kmod", "mount", "containernetworking-plugins"]
-UNUSED = ["/usr/share/doc/*", "/usr/share/man/*", "/usr/share/locale/*", "/usr/include/*", "/usr/lib/gcc/*", "*.a"]
+PACKAGES = ["bpftool", "iproute2", "iptables", "ipset", "kmod", "mount", "containernetworking-plugins"]
+UNUSED = ["/usr/share/doc/*", "/usr/share/man/*", "/usr/share/locale/*"]
 SCRIPTS = [
     "images/cilium/init-container.sh",
     *(f"plugins/cilium-cni/{name}.sh" for name in ("install-plugin", "cni-uninstall")),
@@ -54,7 +55,7 @@ def binaries():
 def published():
     """A folder for `tests.lab.registry`, with the chart and one image for both the agent and the operator.
 
-    It has no Envoy, which is not written in Go.
+    It has no Envoy, which is not written in Go, and its clang is a client of `tests.lab.compiler`.
     """
     built = binaries()
 
@@ -77,7 +78,7 @@ def published():
             folder / "manifest.json", json.dumps({"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json"} | parts)
         )
 
-    return cached("cilium-image", (built.name, PACKAGES, UNUSED, SCRIPTS), build, "assembling Cilium's image")
+    return cached("cilium-image", (built.name, PACKAGES, UNUSED, SCRIPTS, compiler.CLIENT), build, "assembling Cilium's image")
 
 
 def _root(root, built):
@@ -88,7 +89,7 @@ def _root(root, built):
     places |= {source() / script: "" for script in SCRIPTS} | {root / "usr/lib/cni/loopback": "cni"}
     for file, place in places.items():
         call("install", "-D", "--target-directory", root / place, file)
-    (root / "usr/bin/clang").symlink_to("clang-19")
+    write(root / "usr/bin/clang", compiler.CLIENT, 0o755)
     shutil.copytree(source() / "bpf", root / "var/lib/cilium/bpf", ignore=shutil.ignore_patterns("tests"))
     for unused in ("usr/lib/cni", "dev"):
         shutil.rmtree(root / unused)

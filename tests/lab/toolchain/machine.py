@@ -9,6 +9,7 @@ from tests.lab.toolchain.cache import CACHE
 
 PACKAGE_OF = {
     "/usr/share/keyrings/debian-archive-keyring.gpg": "debian-archive-keyring",
+    "clang-19": "clang-19",
     "curl": "curl",
     "ip": "iproute2",
     "mkfs.ext4": "e2fsprogs",
