@@ -21,6 +21,8 @@ DISK = "8G"
 KERNEL_ARGUMENTS = [
     *("root=/dev/vda", "rw", "net.ifnames=0", "quiet", "mitigations=off"),
     *("systemd.default_device_timeout_sec=600", "systemd.ssh_auto=no"),
+    # Code at a new address is translated again, and each switch between threads empties the emulator's caches.
+    *("norandmaps", "init_on_alloc=0", "systemd.setenv=GOMAXPROCS=1"),
 ]
 ENABLE = "/etc/systemd/system/multi-user.target.d/lab.conf"
 
@@ -81,7 +83,7 @@ class Guest(Host):
         program, board, console = BOARDS[SYSTEMS[self.system].architecture]
         boot = debian.system(self.system) / "root/boot"
         command = [
-            *(program, *board, "-accel", "tcg,tb-size=512", "-smp", "2", "-m", MEMORY),
+            *(program, *board, "-accel", "tcg,tb-size=2000", "-smp", "2", "-m", MEMORY),
             *("-nodefaults", "-display", "none", "-serial", "stdio", "-device", "virtio-rng-pci"),
             *("-kernel", next(boot.glob("vmlinuz-*")), "-initrd", next(boot.glob("initrd.img-*"))),
             *("-append", " ".join([*KERNEL_ARGUMENTS, f"console={console}"])),

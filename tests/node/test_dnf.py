@@ -94,7 +94,7 @@ def test_the_policy_comes_from_the_hosts_own_repository_and_its_folder_returns_a
 
 def test_ranchers_repository_is_tried_next_and_not_left_behind_when_it_is_out_of_reach(host):
     host.sh("sed -i '/^name=base/a exclude=k3s-selinux' /etc/yum.repos.d/lab.repo; echo retries=1 >> /etc/dnf/dnf.conf")
-    with pytest.raises(HostError, match="If it cannot reach rpm.rancher.io, install k3s-selinux there"):
+    with pytest.raises(HostError, match=r"If it cannot reach rpm\.rancher\.io, install k3s-selinux there"):
         host.call(selinux.install_k3s_policy)
     assert "https://rpm.rancher.io/k3s/stable/" in host.sh("cat /var/log/dnf.log")
     assert host.sh("ls /etc/yum.repos.d") == "lab.repo"

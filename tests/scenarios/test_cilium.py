@@ -12,13 +12,16 @@ from tests.scenarios.deployment import UP, hosts, pod
 
 pytestmark = [pytest.mark.lab, pytest.mark.guests]
 
-NODES = {"server-1": "192.0.2.21", "agent-1": "192.0.2.31"}
-ENDPOINT, NODE_PORT, SECONDS = NODES["server-1"], 30080, 900
+# Off the balancer's subnet, where it checks them less often: each check costs an emulated server a TLS handshake.
+NODES = {"server-1": "198.51.100.21", "agent-1": "198.51.100.31"}
+ENDPOINT, NODE_PORT, SECONDS = "192.0.2.100", 30080, 900
 VALUES = {
     # The lab's image has no Envoy.
     "envoy": {"enabled": False},
     "l7Proxy": False,
-    # An emulated processor can miss the usual deadline of 10 s.
+    # Tracing every flow is more than an emulated processor can do.
+    "hubble": {"enabled": False},
+    # It can also miss the usual deadline of 10 s.
     "operator": {
         "replicas": 1,
         "extraArgs": ["--leader-election-lease-duration=120s", "--leader-election-renew-deadline=100s"],
@@ -32,8 +35,15 @@ CLUSTER = {
     "cni": "cilium",
     "cilium": {"repo": registry.URL, "values": VALUES},
     "registries": {"mirrors": {"quay.io": registry.URL}},
-    "ingress": {"pools": ["server", "agent"]},
-    "pools": {"server": hosts("server", ("server-1", 21)), "agent": hosts("agent", ("agent-1", 31))},
+    "endpoint": {"vip": f"{ENDPOINT}/24"},
+    "ingress": {"pools": ["agent"]},
+    "pools": {
+        "lb": hosts("balancer", ("lb-1", 11)),
+        **{
+            role: {"role": role, "hosts": {f"{role}-1": {"address": NODES[f"{role}-1"]}}}
+            for role in ("server", "agent")
+        },
+    },
 }
 OWNERS_CNI = "/etc/cni/net.d/podman.conf"
 TRACES = f"""
@@ -58,7 +68,7 @@ def agent_pods(site):
 
 
 def test_one_up_gives_ready_nodes_dns_and_ingress(site):
-    site.lab.use_stack(CLUSTER, systems="debian-13-guest")
+    site.lab.use_stack(CLUSTER, systems=dict.fromkeys(NODES, "debian-13-guest"))
     registry.start(site.lab, cilium_build.published())
     compiler.start(site.lab, cilium_build.source() / "bpf")
     site.lab.sh("agent-1", f"mkdir -p /etc/cni/net.d; echo 'not in use' > {OWNERS_CNI}")
@@ -88,13 +98,13 @@ def test_a_node_port_and_a_host_port_answer_on_the_mesh_and_not_from_outside(sit
     mesh = {name: node["meshAddress"] for name, node in site.outputs()["nodes"].items()}
     for name, other in zip(NODES, reversed(NODES), strict=True):
         assert int(site.out(other, f"curl -fsS http://{mesh[name]}:{NODE_PORT}/blob | wc -c")) == 10 * 2**20
-        assert site.out(other, f"curl -fsS http://{mesh[name]}:10280/ping") == "OK"
-        for port in (NODE_PORT, 10280, 4240, 4244, 9963):
+        for port in (NODE_PORT, 10280, 4240, 9963):
             assert not site.is_open(None, NODES[name], port), (name, port)
+    assert site.out("server-1", f"curl -fsS http://{mesh['agent-1']}:10280/ping") == "OK"
     assert not site.is_open(None, NODES["agent-1"], 80)
 
 
-def test_an_app_sees_its_client_through_the_balancer_also_from_the_balancers_own_node(site):
+def test_an_app_sees_its_client_through_the_balancer(site):
     web.run_mirror(site, "agent-1")
     until(lambda: web.fetch(site, f"http://{ENDPOINT}", web.MIRROR), SECONDS, "the app", 2)
     assert web.client_seen(site, ENDPOINT) == {web.OPERATOR}

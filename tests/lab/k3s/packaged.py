@@ -70,5 +70,7 @@ def control(api, settings, leading):
         if not has_servicelb:
             retry("Failed to clean up ServiceLB's DaemonSets", lambda: servicelb.remove_daemon_sets(cloud))
         while leading.is_set():
+            began = time.monotonic()
             retry("Waiting to run the packaged controllers", step, _POLL_SECONDS)
-            time.sleep(_POLL_SECONDS)
+            # k3s watches, which costs nothing. This asks, and so must leave a slow server some time.
+            time.sleep(min(max(_POLL_SECONDS, 5 * (time.monotonic() - began)), 15))

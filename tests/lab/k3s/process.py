@@ -95,7 +95,7 @@ class Component:
 
     def _attend(self, argv, on_line):
         # Memory is plentiful in the lab and CPU is not. Nothing else is inherited: no token, no notify socket.
-        environment = {"PATH": os.environ["PATH"], "GOGC": "300"}
+        environment = {"GOGC": "300"} | {name: os.environ.get(name, "") for name in ("PATH", "GOMAXPROCS")}
         stderr = subprocess.PIPE if on_line else None
         self._child = subprocess.Popen(_tied(argv), env=environment, stderr=stderr, text=True)
         _components.append(self)

@@ -69,7 +69,7 @@ def published():
         config = {
             "architecture": NATIVE,
             "os": "linux",
-            "config": {"Env": ["PATH=/usr/sbin:/usr/bin", "INITSYSTEM=SYSTEMD"]},
+            "config": {"Env": ["PATH=/usr/sbin:/usr/bin", "INITSYSTEM=SYSTEMD", "GOMAXPROCS=1", "GOGC=300"]},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
         }
         write(folder / "config", json.dumps(config))
@@ -78,7 +78,9 @@ def published():
             folder / "manifest.json", json.dumps({"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json"} | parts)
         )
 
-    return cached("cilium-image", (built.name, PACKAGES, UNUSED, SCRIPTS, compiler.CLIENT), build, "assembling Cilium's image")
+    return cached(
+        "cilium-image", (built.name, PACKAGES, UNUSED, SCRIPTS, compiler.CLIENT), build, "assembling Cilium's image"
+    )
 
 
 def _root(root, built):
