@@ -2,6 +2,7 @@
 
 import copy
 from pathlib import Path
+from unittest.mock import sentinel
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,7 +14,8 @@ from k3mesh.spec.stack_file import cluster_settings
 
 ROOT = Path(__file__).parents[2]
 STACKS = sorted((ROOT / "stacks").glob("Pulumi.*.yaml"))
-REMOVED = object()
+# Its text is in tests' ids, which must be the same in every process.
+REMOVED = sentinel.REMOVED
 NODE_PROGRAM = {f"/node/{name}.py": source for name, source in node_sources().items()}
 _COMMON = {"name": "prod", "version": "v1.36.2+k3s1", "adminCidrs": ["198.51.100.7/32"]}
 
