@@ -34,7 +34,7 @@ BAD_VALUES = [
     ("network.podCidr", "10.42.0.1/16", "Write 10.42.0.0/16"),
     ("network.serviceCidr", "192.0.2.0/24", "overlaps the address of agent-1"),
     ("network.meshCidr", "fd00::/64", "IPv4 range"),
-    ("network.port", 8472, "flannel's port"),
+    ("network.port", 8472, "the pod network's port"),
     ("network.mtu", 1420.5, "whole number from 1000 to 8920"),
     ("backups.schedule", "nightly", "five cron fields"),
     ("releaseMirror", "https://me:secret@mirror.example.com", "no credentials"),
