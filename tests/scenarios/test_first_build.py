@@ -22,7 +22,7 @@ ANOTHER_HOSTS_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8
 LISTEN = "systemd-run --unit=listener --property=Type=exec python3 -m http.server"
 # For each host: a fault, what preflight must say of it, and the way back.
 FAULTS = {
-    "lb-2": ("mv /usr/bin/python3 /usr/bin/away", "python3 (3.10 or newer) is missing", "mv /usr/bin/{away,python3}"),
+    "lb-2": ("mv /usr/bin/python3 /usr/bin/away", "python3 (3.9 or newer) is missing", "mv /usr/bin/{away,python3}"),
     "server-1": ("touch /usr/local/bin/k3s", "it has a k3s or Kubernetes that is not", "rm /usr/local/bin/k3s"),
     "server-2": (
         "ip route add 10.42.7.0/24 dev eth0",
