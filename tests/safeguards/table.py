@@ -145,6 +145,12 @@ _TABLE = {
     "ports that Cilium opens": (EXPOSURE, "if seen := abridge(", "if seen := [] and abridge(", EXPOSED),
     "silence that proves nothing": (EXPOSURE, "if names := wait_for(", "if names := [] and wait_for(", EXPOSED),
     "every path after a failed run": ("lifecycle/mesh/connect.py", ", proved=None)", ")", PATHS),
+    "pods of an earlier range": (
+        "lifecycle/k3s/installer.py",
+        "stranded_pods.delete(kube, name, self.plan.cni)",
+        "pass",
+        "scripted/test_stranded_pods.py",
+    ),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from ipaddress import ip_address, ip_network
 
 import pytest
 
@@ -144,3 +145,27 @@ def test_an_agent_and_a_server_are_removed(site):
     kept = site.out("server-1", "ls /var/lib/rancher/k3s/kept-*").split()
     assert {"token", "agent-token", "snapshots"} <= set(kept)
     site.lab.sh("agent-2", "! nft list ruleset | grep -E 'k3mesh|KUBE-|CNI-|FLANNEL'")
+
+
+@pytest.mark.full
+def test_pods_are_reached_on_a_server_that_a_restore_gives_another_pod_range(site):
+    """server-3 joins again, and gets the range that server-1 has left."""
+
+    def pod_range():
+        return site.get("node", "server-3")["spec"]["podCIDR"]
+
+    def addresses():
+        listed = site.get("pods", "--all-namespaces", "--field-selector=spec.nodeName=server-3,status.phase=Running")
+        return [ip_address(pod["status"]["podIP"]) for pod in listed["items"]]
+
+    site.run_web_pods("server-3")
+    before = pod_range()
+    snapshot = site.lab.run("k3mesh", "snapshot", "save").stdout.strip()
+
+    said = site.lab.run("k3mesh", "restore", "--snapshot", snapshot, "--yes")
+
+    assert pod_range() != before
+    assert "default/web-server-3" in said.stdout + said.stderr
+    until(lambda: all(address in ip_network(pod_range()) for address in addresses()), 90, "the old pods to end")
+    site.reconcile()
+    site.up()

@@ -119,7 +119,7 @@ class Host:
                 labels = {"kubernetes.io/hostname": self.name}
                 spec = {"podCIDR": f"10.42.{list(self.world.hosts).index(self.name)}.0/24"}
                 status = {"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"bootID": str(self.boot)}}
-                metadata = {"name": self.name, "labels": labels, "resourceVersion": "1"}
+                metadata = {"name": self.name, "labels": labels, "resourceVersion": "1", "creationTimestamp": "2026-02"}
                 node = {"metadata": metadata, "spec": spec, "status": status}
                 cluster.nodes[self.name] = merged(cluster.nodes.get(self.name), node)
                 self.registered = self.password = True

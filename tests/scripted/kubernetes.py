@@ -40,6 +40,8 @@ class Cluster:
             return self._evict(body["metadata"]["name"])
         if path == "/api/v1/pods":
             return 200, {"items": [pod for pod in self.pods if f"nodeName={pod['spec']['nodeName']}," in f"{query},"]}
+        if method == "DELETE" and (found := re.fullmatch(r"/api/v1/namespaces/[^/]+/pods/([^/]+)", path)):
+            self.pods = [pod for pod in self.pods if pod["metadata"]["name"] != found[1]]
         if path == "/api/v1/persistentvolumes":
             return 200, {"items": self.volumes}
         if path == "/readyz" or method != "GET":

@@ -25,7 +25,8 @@ def volume(value, key="kubernetes.io/hostname", phase="Bound", policy="Delete", 
 
 def pod(node, **labels):
     spec = {"nodeName": node, "containers": [], "volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}
-    return {"metadata": {"name": "app", "namespace": "apps", "labels": labels}, "spec": spec, "status": {}}
+    metadata = {"name": "app", "namespace": "apps", "labels": labels, "creationTimestamp": "2026-03"}
+    return {"metadata": metadata, "spec": spec, "status": {}}
 
 
 def cordoned(world):

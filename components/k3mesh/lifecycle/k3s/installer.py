@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from k3mesh.kube.client import Kube, is_up
 from k3mesh.kube.ready_pods import until_pods_are_back
+from k3mesh.lifecycle.cni import stranded_pods
 from k3mesh.lifecycle.k3s.joining import join_url_fault, require_servers, working_join_url
 from k3mesh.lifecycle.k3s.observed import Observed
 from k3mesh.lifecycle.k3s.releases import Releases
@@ -101,6 +102,7 @@ class Installer:
 
         if seen := wait_for(obstacle, _HEALTHY_SECONDS):
             raise self._failure(name, f"after {_HEALTHY_SECONDS} s {seen}")
+        stranded_pods.delete(kube, name, self.plan.cni)
         self.fleet.call(name, control.confirm, fixed=self.plan.fixed)
         progress(name, "is healthy")
 
