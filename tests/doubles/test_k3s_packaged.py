@@ -104,7 +104,7 @@ def test_host_ports_are_free_once_servicelb_is_off_and_keep_the_client(cluster):
     cluster.wait_gone("daemonset -l svccontroller.k3s.cattle.io/svcname")
     cluster.wait_system("get daemonset traefik -o jsonpath={.status.numberReady}", "1")
     # The Service's status still has the nodes' addresses, so kube-proxy takes the connection before the host port does.
-    assert cluster.client_seen(f"https://{A1}").startswith("10.42.")
+    until(lambda: cluster.client_seen(f"https://{A1}").startswith("10.42."), 60, "kube-proxy to learn of the pod", 1)
     cluster.set_traefik(ON_HOST_PORTS | {"service": {"spec": {"type": "ClusterIP"}}})
     until(lambda: cluster.client_seen(f"https://{A1}") == S1, 60, "the client's own address", 1)
     assert cluster.client_seen(f"-H 'X-Real-Ip: 203.0.113.5' http://{A1}") == S1
