@@ -18,12 +18,13 @@ class Hetzner:
         self.client = hcloud.Client(os.environ["HCLOUD_TOKEN"], **endpoint)
 
     def write_project(self):
-        def keep_three_vms(pools):
-            pools["server"]["count"] = 1
-            del pools["web"]
+        def keep_three_vms(cluster):
+            cluster["pools"]["server"]["count"] = 1
+            del cluster["pools"]["web"]
+            cluster["ingress"]["pools"] = ["server"]
 
         self.project.init(self.options, "--kind=hetzner", f"--location={self.options.location or 'fsn1'}")
-        self.project.edit_pools(keep_three_vms)
+        self.project.edit_cluster(keep_three_vms)
 
     def take_away(self, balancer):
         self._server(balancer).power_off().wait_until_finished()

@@ -60,10 +60,10 @@ class Project:
         shutil.copy(CHECKOUT / "examples/app/__main__.py", self.folder)
         (self.folder / ".venv").symlink_to(CHECKOUT / ".venv")
 
-    def edit_pools(self, change):
+    def edit_cluster(self, change):
         file = self.folder / f"stacks/Pulumi.{self.name}.yaml"
         document = yaml.safe_load(file.read_text())
-        change(document["config"]["k3mesh:cluster"]["pools"])
+        change(document["config"]["k3mesh:cluster"])
         file.write_text(json.dumps(document))
 
     def create_stack(self, image):
