@@ -89,7 +89,8 @@ def test_pods_talk_across_the_mesh_at_full_size_and_through_a_service(site):
     there = site.pod_addresses()["agent-1"]
 
     assert there.startswith("10.42.")
-    assert "mtu 1370" in inside(site, "web-server-1", "ip route")
+    # BusyBox's own ip does not show it.
+    assert "mtu 1370" in site.out("server-1", "nsenter --net --target $(pgrep -xo httpd) ip route")
     for target in (f"{there}:8080", "web-agent-1.default.svc.cluster.local"):
         assert int(inside(site, "web-server-1", f"wget -qO- http://{target}/blob | wc -c")) == 10 * 2**20
 
