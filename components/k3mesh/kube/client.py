@@ -70,6 +70,9 @@ class Kube:
     def pods_on(self, node: str) -> list[Object]:
         return self.items(f"/api/v1/pods?fieldSelector=spec.nodeName%3D{node}")
 
+    def delete_pod(self, namespace: str, name: str) -> None:
+        self.request("DELETE", f"/api/v1/namespaces/{namespace}/pods/{name}", expect=[404])
+
     def patch_node(self, name: str, patch: Object) -> bool:
         """False if the patch names a resourceVersion that is no longer current."""
         return self.request("PATCH", f"/api/v1/nodes/{name}", patch, expect=[404, 409])[0] != 409
@@ -102,6 +105,10 @@ def true_conditions(found: Object | None) -> set[str]:
 
 def is_ready(node: Object | None) -> bool:
     return "Ready" in true_conditions(node)
+
+
+def has_ended(pod: Object) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
 def is_up(node: Object | None, cni_comes_later: bool) -> bool:

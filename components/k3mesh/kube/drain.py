@@ -2,7 +2,7 @@
 
 import time
 
-from k3mesh.kube.client import Kube, Object, is_ready, message
+from k3mesh.kube.client import Kube, Object, has_ended, is_ready, message
 from k3mesh.remote.report import HostFailure, progress, wait_for
 from k3mesh.spec.problems import abridge
 
@@ -27,7 +27,7 @@ def uncordon(kube: Kube, name: str) -> None:
 def _must_move(pod: Object) -> bool:
     metadata = pod["metadata"]
     tied_to_node = any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", []))
-    return not tied_to_node and pod["status"].get("phase") not in ("Succeeded", "Failed")
+    return not tied_to_node and not has_ended(pod)
 
 
 def _evict(kube: Kube, pod: Object) -> str:

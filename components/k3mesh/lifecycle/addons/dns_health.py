@@ -53,7 +53,7 @@ def _leave(kube: Kube, offline: set[str]) -> None:
     """A pod on an offline node that runs after all stays ready, though newer nodes cannot reach it."""
     for pod in _dns_pods(kube) if offline else ():
         if pod["spec"].get("nodeName") in offline:
-            kube.request("DELETE", f"/api/v1/namespaces/kube-system/pods/{pod['metadata']['name']}", expect=[404])
+            kube.delete_pod("kube-system", pod["metadata"]["name"])
 
 
 def _no_pod_is_ready(kube: Kube) -> str | None:

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_address, ip_network
 
-from k3mesh.kube.client import Kube, Object
+from k3mesh.kube.client import Kube, Object, has_ended
 from k3mesh.lifecycle.cni.cilium_pods import AGENT
 from k3mesh.plan.network.cni import Cni
 from k3mesh.remote.report import progress
@@ -15,13 +15,13 @@ def delete(kube: Kube, name: str, cni: Cni) -> None:
         return
     stranded = [pod["metadata"] for pod in kube.pods_on(name) if _is_stranded(pod, node, cni)]
     for pod in stranded:
-        kube.request("DELETE", f"/api/v1/namespaces/{pod['namespace']}/pods/{pod['name']}", expect=[404])
+        kube.delete_pod(pod["namespace"], pod["name"])
     if listed := abridge(f"{pod['namespace']}/{pod['name']}" for pod in stranded):
         progress(name, f"deleted the pods that were left from its earlier pod range: {listed}")
 
 
 def _is_stranded(pod: Object, node: Object, cni: Cni) -> bool:
-    if pod["status"].get("phase") in ("Succeeded", "Failed"):
+    if has_ended(pod):
         return False
     if pod["metadata"]["creationTimestamp"] >= node["metadata"]["creationTimestamp"]:
         return False
