@@ -44,9 +44,8 @@ class Chroot:
         return self.call(script.run, script=text, stdin="", seconds=120).strip()
 
 
-@contextmanager
-def chroot(folder, root, repo, files=None):
-    """`folder` is an empty one for its own use. `files` are laid over `root`, as for `daemons.check`."""
+def login(folder, root, repo, files=None):
+    """A program in place of ssh. `folder` is an empty one for it. `files` lie over `root`, as for `daemons.check`."""
     machine.require("ip")
     for name in ("files", "scratch"):
         (folder / name).mkdir()
@@ -55,7 +54,12 @@ def chroot(folder, root, repo, files=None):
     enter = PREPARE + _ENTER.format(python=shlex.quote(str(conda.oldest_python())), repo=shlex.quote(str(repo)))
     words = {"folder": folder, "path": SYSTEM_PATH, "enter": enter, "root": root}
     write(folder / "login", _LOGIN.format_map({key: shlex.quote(str(word)) for key, word in words.items()}), 0o755)
-    session = Session([str(folder / "login")], 60)
+    return folder / "login"
+
+
+@contextmanager
+def chroot(folder, root, repo, files=None):
+    session = Session([str(login(folder, root, repo, files))], 60)
     try:
         yield Chroot(session)
     finally:

@@ -5,12 +5,16 @@ import pytest
 from k3mesh.lifecycle import patch, reboot
 from k3mesh.lifecycle.k3s import restore
 from k3mesh.lifecycle.lock import locked_fleet
+from k3mesh.phases.jobs import PruneJob
 from k3mesh.phases.procedure import PHASES
+from k3mesh.plan.standalone import plan_standalone
+from k3mesh.remote.access import Access
 from k3mesh.remote.report import Failure
 from k3mesh.remote.session import Fault, SessionError
+from k3mesh.spec.mesh import read_mesh_spec
 from tests.scripted.kubernetes import Cluster
 from tests.scripted.test_removals import cordoned, pod, stop_k3s, switch_off
-from tests.scripted.world import Connection, job_of
+from tests.scripted.world import Connection, World, job_of
 from tests.unit.layouts import SEGMENT
 from tests.unit.made_up_snapshots import snapshot_file
 
@@ -81,6 +85,21 @@ def test_nothing_changes_a_cluster_that_another_run_is_changing(world, command):
         with pytest.raises(Failure, match=r"being changed by k3mesh reboot \(.* process \d+\)"):
             command(JOB)
     assert {verb for _, verb in world.calls} == {"facts.clock", "lease.take"}
+
+
+def test_a_large_mesh_is_locked_on_its_balancers_and_five_more(enter):
+    hosts = {f"host-{number}": f"192.0.2.{number}" for number in range(11, 20)}
+    ports = {"sql": {"port": 5432, "backends": ["host-11"], "allowCidrs": ["192.0.2.0/24"]}}
+    settings = {"hosts": hosts, "balancers": ["host-19"], "endpoint": {"vip": "192.0.2.100"}, "ports": ports}
+    plan = plan_standalone(read_mesh_spec(settings))
+    logins = {name: member.login for name, member in plan.mesh.members.items()}
+    access = Access(keyring=JOB.access.keyring, logins=logins, contacts=logins)
+    job = PruneJob(access=access, mesh=plan.mesh, balancers=plan.balancers)
+    world = enter(World())
+    world.meet(job)
+
+    with PHASES["prune"].opens(job):
+        assert {name for name, host in world.hosts.items() if host.lease} == {*list(hosts)[:5], "host-19"}
 
 
 def test_servers_of_two_clusters_stop_every_change(world):

@@ -4,7 +4,7 @@ import getpass
 import os
 import platform
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from secrets import token_hex
 
@@ -18,11 +18,11 @@ _CALL_SECONDS = 10
 
 
 @contextmanager
-def locked_fleet(access: Access, command: str = "pulumi up") -> Iterator[Fleet]:
+def locked_fleet(access: Access, command: str = "pulumi up", spared: Collection[str] = ()) -> Iterator[Fleet]:
     """The lock is a lease on each server and balancer that is visited and answers, so any two runs meet on one."""
     # Sessions of its own, since a host's is taken for as long as a verb runs.
     with Fleet(access) as lessors, Fleet(access) as fleet:
-        held = _Lease(lessors, f"{command} ({_user()} on {platform.node()}, process {os.getpid()})")
+        held = _Lease(lessors, f"{command} ({_user()} on {platform.node()}, process {os.getpid()})", spared)
         held.take()
         ended = threading.Event()
         # A thread for each host, so that one which is rebooting delays no other's.
@@ -42,9 +42,9 @@ def _user() -> str:
 
 
 class _Lease:
-    def __init__(self, fleet: Fleet, holder: str) -> None:
+    def __init__(self, fleet: Fleet, holder: str, spared: Collection[str]) -> None:
         self._fleet, self._holder, self._token = fleet, holder, token_hex(8)
-        self.hosts = sorted(fleet.access.contacts.keys() & fleet.access.logins.keys())
+        self.hosts = sorted(fleet.access.contacts.keys() & fleet.access.logins.keys() - set(spared))
 
     def _rival_at(self, name: str) -> lease.Lease | None:
         """A host that does not answer has none."""

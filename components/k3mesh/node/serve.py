@@ -5,13 +5,21 @@ import json
 import os
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any
 
-from .host import disks
-from .system import LOCK_SECONDS, HostError, Request
+from .host import disks, lease
+from .system import LOCK_SECONDS, HostError, Request, load, selinux_is_enabled
 
 # Marks our lines among whatever the login shell prints.
 REPLY = "k3mesh-reply "
+PAUSE = "pause\n"
+_at_login: dict[str, Any] = {}
+
+
+def is_current() -> bool:
+    """A host's setup may change what a login is given, such as a proxy."""
+    return load("setup") == _at_login
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
@@ -28,10 +36,18 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
 def serve() -> None:
     os.environ.update(PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", LC_ALL="C.UTF-8")
     os.umask(0o022)
+    environment = dict(os.environ)
+    with suppress(OSError, ValueError):
+        _at_login.update(load("setup"))
     reply: dict[str, Any] = {"result": "ready"}
     while True:
         print(f"\n{REPLY}{json.dumps(reply)}", flush=True)
-        line = sys.stdin.readline()
+        while (line := sys.stdin.readline()) == PAUSE:
+            lease.release()
+            # The next phase gets what a new login would.
+            selinux_is_enabled.cache_clear()
+            os.environ.clear()
+            os.environ.update(environment)
         if not line:
             return
         reply = _answer(json.loads(line))

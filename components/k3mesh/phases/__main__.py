@@ -1,48 +1,51 @@
-"""`python -m k3mesh.phases NAME`: a job on stdin, progress on stderr, the outcome on stdout."""
+"""`python -m k3mesh.phases NAME`: a job on stdin, progress on stderr, the outcome on stdout.
 
-import gc
+This process only hands them to a worker and waits, so it imports little.
+"""
+
+import json
+import os
 import signal
+import socket
 import sys
-import typing
+from contextlib import suppress
 
-from pydantic import ValidationError
+from k3mesh.phases import sockets
 
-from k3mesh.phases.procedure import PHASES
-from k3mesh.plan.record import NewerFormat
-from k3mesh.remote.report import Failure, status
-from k3mesh.remote.trace import traced
-from k3mesh.spec.problems import abridge
+
+def _start_worker(run: str, environment: dict[str, str]) -> socket.socket:
+    ours, theirs = socket.socketpair()
+    with theirs:
+        os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-m", "k3mesh.phases.worker", run, str(os.getppid())],
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0)],
+            # Pulumi ends by killing its plugins' groups, which would leave the worker no time to clean up.
+            setpgroup=0,
+        )
+    return ours
 
 
 def main(name: str) -> int:
-    # Unwind, so that a server that was deprioritised for a restart is reinstated.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped. The next pulumi up resumes."))
-    if name not in PHASES:
-        print(f"This k3mesh has no phase {name}. Use the one that deployed the stack.", file=sys.stderr)
-        return 1
-    status.title = PHASES[name].title
-    status.say()
-    try:
-        job = typing.get_type_hints(PHASES[name].function)["job"].model_validate_json(sys.stdin.read())
-    except ValidationError as error:
-        fields = abridge(".".join(map(str, one["loc"])) or "all" for one in error.errors())
-        print(f"This k3mesh cannot read the {name} job ({fields}). Use the one that deployed it.", file=sys.stderr)
-        return 1
-    # What is loaded stays to the end, so the collector need not look at it again.
-    gc.freeze()
-    try:
-        with traced(name):
-            print(PHASES[name].run(job).to_json())
-    except Failure as failure:
-        print(f"\nThe {name} phase failed. {job.without_secrets(str(failure))}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("Interrupted. The next pulumi up resumes.", file=sys.stderr)
-        return 1
-    return 0
+    own = {key: value for key, value in os.environ.items() if key.startswith(("PULUMI_COMMAND_STD", "K3MESH_FOLLOWS_"))}
+    shared = {key: value for key, value in os.environ.items() if key not in own}
+    run = sockets.run_name(shared)
+    worker = sockets.connect(run) or _start_worker(run, shared)
+
+    def pass_on(number: int, _: object) -> None:
+        with suppress(OSError):
+            worker.send(bytes([number]))
+
+    with worker, suppress(OSError):
+        socket.send_fds(worker, [b"\n"], [0, 1, 2])
+        worker.sendall(json.dumps([name, own]).encode() + b"\n")
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, pass_on)
+        if status := worker.recv(1):
+            return status[0]
+    print(f"The {name} phase ended unexpectedly. The next pulumi up resumes.", file=sys.stderr)
+    return 1
 
 
-try:
-    sys.exit(main(sys.argv[1]))
-except NewerFormat as newer:
-    sys.exit(str(newer))
+sys.exit(main(sys.argv[1]))

@@ -10,6 +10,8 @@ from k3mesh.plan.setup import HostSetup
 INTERFACE = "k3mesh"
 CGROUP_V2 = "cgroup v2"
 BALANCER = "balancer"
+HOST = "host"
+"""The role of the other hosts of a mesh without a cluster."""
 METRICS_PORT = 10405
 
 

@@ -8,7 +8,7 @@ FORMAT = 1
 
 
 class Record(BaseModel):
-    # Each phase is a process of its own, and uses few of these.
+    # A process uses few of these.
     # Many hold secrets, which a validation error would quote.
     model_config = ConfigDict(frozen=True, defer_build=True, hide_input_in_errors=True)
 

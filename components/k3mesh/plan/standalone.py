@@ -6,7 +6,7 @@ from itertools import combinations
 
 from k3mesh.plan.balancers import BalancerPlan, Frontend, router_id
 from k3mesh.plan.build import path_problems
-from k3mesh.plan.mesh import BALANCER, METRICS_PORT, Member, MeshPlan, Profile, member_of
+from k3mesh.plan.mesh import BALANCER, HOST, METRICS_PORT, Member, MeshPlan, Profile, member_of
 from k3mesh.plan.network.addresses import mesh_addresses
 from k3mesh.plan.network.endpoint import Endpoint, as_cidr, plan_endpoint, sources
 from k3mesh.plan.network.failover import SharedSegment
@@ -23,7 +23,6 @@ from k3mesh.spec.mesh import Listener, MeshSpec
 from k3mesh.spec.problems import abridge
 
 # Hosts record their role when they join, so this word is stored data.
-HOST = "host"
 
 
 class _Host(Node):

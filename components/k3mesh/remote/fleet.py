@@ -12,6 +12,7 @@ from typing import ParamSpec, Self, TypeVar, cast
 from k3mesh.node.host import facts
 from k3mesh.plan.mesh import Login
 from k3mesh.remote.access import Access
+from k3mesh.remote.idle_sessions import idle
 from k3mesh.remote.report import Failure, HostFailure, status
 from k3mesh.remote.session import AFTER_CONNECTING, Fault, Session, SessionError
 from k3mesh.remote.ssh import Ssh
@@ -75,9 +76,18 @@ class Fleet:
 
     def __exit__(self, *_: object) -> None:
         self.stop("Interrupted.")
-        for session in list(self._sessions.values()):
-            session.close()
+        for name, session in list(self._sessions.items()):
+            # A call may still be under way in another thread. A relay may be about to leave the mesh.
+            if self.logins[name].host_key and not self.relays.get(name) and self._locks[name].acquire(blocking=False):
+                if self._sessions.pop(name, None):
+                    idle.put(self._credentials(name), session)
+                self._locks[name].release()
+            else:
+                session.close()
         self._transport.close()
+
+    def _credentials(self, name: str) -> tuple[Login, *tuple[str, ...]]:
+        return self.logins[name], *self.access.keyring.keys_for(self.logins[name])
 
     def stop(self, why: str) -> None:
         """Every later call fails with these words."""
@@ -110,7 +120,10 @@ class Fleet:
     def log_in(self, name: str) -> Session:
         with self._locks[name], self._watching(name):
             if name not in self._sessions:
-                self._sessions[name] = self._open(name)
+                self._sessions[name] = idle.take(self._credentials(name)) or self._open(name)
+                if self._stopped:
+                    self.leave(name)
+                    raise Failure(self._stopped)
             return self._sessions[name]
 
     def ways_to(self, name: str) -> list[Relay | None]:
@@ -126,6 +139,7 @@ class Fleet:
         return self._transport.attempts(name, self.logins[name], None, relay)
 
     def _open(self, name: str, only_key: str | None = None) -> Session:
+        idle.trim(_KEPT_OPEN - len(self._sessions))
         errors: dict[Relay | None, SessionError] = {}
         for relay in self.ways_to(name):
             try:

@@ -44,6 +44,11 @@ class _Status:
         self._done: set[str] = set()
         self._lock = threading.RLock()
 
+    def begin(self, title: str) -> None:
+        self.title = title
+        self.expect(())
+        self.say()
+
     def say(self, *texts: str) -> None:
         with self._lock:
             count = f"{len(self._done)} of {len(self._hosts)} hosts done" if self._hosts and self.title else ""

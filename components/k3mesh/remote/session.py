@@ -9,9 +9,10 @@ from contextlib import suppress
 from enum import Enum
 from typing import IO, Any, cast
 
-from k3mesh.node.serve import REPLY
+from k3mesh.node.serve import PAUSE, REPLY
 from k3mesh.render.node_program import node_sources
 
+_RESUME_SECONDS = 3
 _NO_PYTHON, _NO_SUDO, _OLD_PYTHON = 97, 98, 99
 # Imports the node program from the first line of stdin, so that nothing is written to the host.
 _BOOTSTRAP = f"""
@@ -113,6 +114,23 @@ class Session:
         finally:
             self._reading = False
             deadline.cancel()
+
+    def pause(self) -> bool:
+        """Has the host let go of what this session holds. It waits for no answer, since the host may be dead."""
+        try:
+            self._to_host.write(PAUSE)
+            self._to_host.flush()
+        except OSError:
+            return False
+        return True
+
+    def resume(self) -> bool:
+        """Whether it is as good as a new one. If not, it is closed."""
+        with suppress(SessionError):
+            if self.exchange({"verb": "serve.is_current", "args": {}}, _RESUME_SECONDS).get("result"):
+                return True
+            self.close()
+        return False
 
     def _why_it_ended(self, seconds: float) -> SessionError:
         status = self._process.wait()

@@ -4,8 +4,10 @@ import fcntl
 import json
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypedDict
+from typing import IO, TypedDict
 
 FILE = Path("/run/k3mesh-lease.json")
 SECONDS = 40
@@ -18,17 +20,31 @@ class Lease(TypedDict):
     renewed: float
 
 
-def take(token: str, holder: str) -> Lease | None:
-    """Or renew it. Returns the lease of another, if there is one."""
+@contextmanager
+def _locked() -> Iterator[tuple[IO[str], Lease | None]]:
     with os.fdopen(os.open(FILE, os.O_CREAT | os.O_RDWR, 0o600), "r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        lease: Lease | None = json.loads(file.read() or "null")
+        lease = json.loads(file.read() or "null")
+        file.seek(0)
+        yield file, lease
+
+
+def take(token: str, holder: str) -> Lease | None:
+    """Or renew it. Returns the lease of another, if there is one."""
+    with _locked() as (file, lease):
         if lease and lease["token"] != token and _is_alive(lease):
             return lease
-        file.seek(0)
         file.truncate()
         json.dump(Lease(token=token, holder=holder, process=os.getpid(), renewed=time.monotonic()), file)
     return None
+
+
+def release() -> None:
+    """If this session holds it."""
+    if FILE.exists():
+        with _locked() as (file, lease):
+            if lease and lease["process"] == os.getpid():
+                file.truncate()
 
 
 def _is_alive(lease: Lease) -> bool:
