@@ -36,6 +36,8 @@ CLUSTER = {
     "cilium": {"repo": registry.URL, "values": VALUES},
     "registries": {"mirrors": {"quay.io": registry.URL}},
     "endpoint": {"vip": f"{ENDPOINT}/24"},
+    # Pulumi's plugin gives the API 32 s for its schema, and an emulated server may need more.
+    "applyOverSsh": True,
     "ingress": {"pools": ["agent"]},
     "pools": {
         "lb": hosts("balancer", ("lb-1", 11)),
