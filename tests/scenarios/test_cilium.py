@@ -146,8 +146,13 @@ def test_up_fails_when_cilium_is_given_the_public_link_behind_its_back(site):
     site.apply({"apiVersion": "helm.cattle.io/v1", "kind": "HelmChartConfig", "metadata": metadata, "spec": spec})
     site.reconcile()
 
-    assert "NodePorts are open outside the mesh" in up(site, succeeds=False)
+    said = up(site, succeeds=False)
+    # A starting agent can starve an emulated server's API for over a minute.
+    if "No server answered" in said:
+        until(lambda: site.kubectl("-n", "kube-system", "rollout", "status", "ds/cilium"), SECONDS, "the agents", 10)
+        said = up(site, succeeds=False)
 
+    assert "NodePorts are open outside the mesh" in said
     assert site.is_open(None, NODES["agent-1"], NODE_PORT)
 
 
