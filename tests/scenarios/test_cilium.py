@@ -153,7 +153,8 @@ def test_up_fails_when_cilium_is_given_the_public_link_behind_its_back(site):
         said = up(site, succeeds=False)
 
     assert "NodePorts are open outside the mesh" in said
-    assert site.is_open(None, NODES["agent-1"], NODE_PORT)
+    # The pod is on the other node. What stays on a node still goes through nftables.
+    assert site.is_open(None, NODES["server-1"], NODE_PORT)
 
 
 def test_destroy_leaves_no_trace_of_it(site):
@@ -168,4 +169,4 @@ def test_destroy_leaves_no_trace_of_it(site):
 
     # The kernel frees programs in its own time.
     until(is_as_before, 60, "the hosts to be as they were")
-    assert not site.is_open(None, NODES["agent-1"], NODE_PORT)
+    assert not site.is_open(None, NODES["server-1"], NODE_PORT)

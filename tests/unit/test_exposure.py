@@ -62,10 +62,29 @@ def test_neither_a_proxys_page_nor_the_askers_own_address_counts(status, page, c
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
-            assert probe.answering(["127.0.0.1"], server.server_port, "/ping") == ["127.0.0.1"] * counts
+            assert probe.answering(["127.0.0.1"] * 2, server.server_port, "/ping") == ["127.0.0.1"] * counts
             assert probe.open_elsewhere(["127.0.0.1"], server.server_port, "/ping") == []
         finally:
             server.shutdown()
+
+
+def test_a_node_port_is_found_though_only_what_leaves_the_node_gets_past_nftables(monkeypatch):
+    """As seen on guests. Here only the last of the connections to an address goes to the other node."""
+    world, made = World(SEGMENT | {"cni": "cilium"}), []
+
+    def request(method, _, body=None, expect=()):
+        made.extend([body["spec"]] if method == "POST" else [])
+        return 201, {"spec": {"ports": [{"nodePort": 30001}]}}
+
+    def from_outside(addresses, *_):
+        leaves = made[0].get("externalTrafficPolicy") != "Local" and addresses.count("192.0.2.32") >= 10
+        return ["192.0.2.32"] * leaves
+
+    monkeypatch.setattr(exposure, "read_roster", lambda _: world.roster)
+    monkeypatch.setattr(probe, "open_elsewhere", from_outside)
+    fleet = SimpleNamespace(call=lambda name, verb, addresses, *_: addresses, each=lambda *_: {})
+    with pytest.raises(Failure, match="NodePorts are open outside the mesh: port 30001 of agent-2"):
+        exposure.prove_node_ports_closed(fleet, world.job, SimpleNamespace(request=request), NODES)
 
 
 def test_a_policy_against_node_ports_is_a_note_and_no_dead_end():

@@ -4,6 +4,7 @@ import http.client
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import compress
 
 _SECONDS = 2
 _DISCARD_PORT = 9
@@ -22,7 +23,7 @@ def _is_own(address: str) -> bool:
 
 
 def answering(addresses: list[str], port: int, path: str) -> list[str]:
-    """A connection alone would prove nothing: some proxies and VPNs accept any."""
+    """Each is tried as often as it is listed. A connection alone proves nothing: some proxies and VPNs accept any."""
 
     def answers(address: str) -> bool:
         try:
@@ -35,5 +36,5 @@ def answering(addresses: list[str], port: int, path: str) -> list[str]:
             return False
 
     with ThreadPoolExecutor(128) as pool:
-        found = dict(pool.map(lambda address: (address, answers(address)), addresses))
-    return [address for address in addresses if found[address]]
+        found = list(pool.map(answers, addresses))
+    return list(dict.fromkeys(compress(addresses, found)))
