@@ -74,7 +74,7 @@ STORED_WITH_CHARTS = {
         )
     },
 }
-ORDER = "secrets preflight cleanup connect balance found servers agents labels retire verify answer"
+ORDER = "secrets preflight cleanup connect found servers credentials agents labels retire verify resolve answer"
 REPEATING = {"handover", "connect", "balance", "servers", "agents", "labels", "retire", "verify", "answer", "resolve"}
 LAST = {"labels", "retire", "verify", "answer", "resolve"}
 K3S = {"servers", "credentials", "agents"}
@@ -113,9 +113,15 @@ def test_each_vm_has_a_guard_that_goes_first_and_that_only_a_destroy_skips(hetzn
 
 
 def test_each_phase_waits_for_the_one_before(segment):
-    for earlier, later in (*pairwise(ORDER.split()), ("servers", "credentials"), ("handover", "connect")):
+    for earlier, later in (*pairwise(ORDER.split()), *pairwise(("handover", "connect", "balance", "servers"))):
         assert segment.phases[earlier].request.name in segment.waits_for(segment.phases[later]), later
     assert "k3mesh-servers-servers" not in segment.waits_for(segment.phases["record"])
+
+
+def test_the_first_server_waits_for_the_balancers_only_if_it_is_one(segment):
+    three = up(edited(SEGMENT, {"pools.lb": REMOVED}))
+    assert "k3mesh-balancers-balance" in three.waits_for(three.phases["found"])
+    assert "k3mesh-balancers-balance" not in segment.waits_for(segment.phases["found"])
 
 
 def test_phases_wait_for_every_vm_without_listing_any(hetzner):

@@ -1,6 +1,7 @@
 """registries.yaml: k3s's own shape, with the passwords kept apart."""
 
 import ssl
+import subprocess
 from datetime import UTC, datetime
 
 import pytest
@@ -59,8 +60,8 @@ def test_without_the_setting_the_owners_file_is_not_touched():
 
 def test_a_file_that_we_no_longer_write_is_removed_and_owes_a_restart(tmp_path, monkeypatch):
     monkeypatch.setattr(system, "STATE", tmp_path)
-    monkeypatch.setattr(services, "status", lambda _: {"NeedDaemonReload": "no", "UnitFileState": "enabled"})
-    monkeypatch.setattr(services, "run", lambda *_: None)
+    shown = subprocess.CompletedProcess([], 0, "NeedDaemonReload=no\nUnitFileState=enabled\n")
+    monkeypatch.setattr(services, "run", lambda *_: shown)
     file = {"path": str(tmp_path / "r.yaml"), "content": "", "mode": 0o600, "effect": "none", "check": ()}
     assert services.install_files([({"unit": "k3s", "files": [file], "folders": []}, None)]) == [None]
     assert (tmp_path / "r.yaml").exists()

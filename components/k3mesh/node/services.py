@@ -95,7 +95,7 @@ def install_files(wanted: Wanted) -> list[str | None]:
         file["path"].startswith(UNIT_FOLDER) and _differs(file) for one, _ in wanted for file in one["files"]
     )
     owed = {service["unit"]: _write_files(service, at_least) for service, at_least in wanted}
-    states = {unit: status(unit) for unit in owed}
+    states = _statuses(list(owed))
     to_enable = [unit for unit in owed if states[unit]["UnitFileState"] != "enabled" or owed[unit] == "restart"]
     if to_enable:
         run("systemctl", "enable", "--no-reload", *to_enable)
@@ -104,22 +104,26 @@ def install_files(wanted: Wanted) -> list[str | None]:
     return list(owed.values())
 
 
-def _activate(service: Service, action: str | None, gently: Callable[[], bool] | None) -> str | None:
+def _activate(service: Service, action: str | None, gently: Callable[[], bool] | None) -> None:
     unit = service["unit"]
-    if status(unit)["ActiveState"] != "active":
-        action = "restart"
     if command := action or ("reload" if service["always_reload"] else None):
         done = command == "reload" and gently is not None and gently()
         if not done and run("systemctl", command, unit, check=False).returncode:
             raise HostError(f"{unit} failed to {command}. Its journal ends:\n{journal(unit)}")
         store(unit, owed=None)
-    return action
 
 
 def converge_locked(wanted: Wanted, gently: dict[str, Callable[[], bool]] | None = None) -> list[str | None]:
     """Returns what was done to each service. `gently` has, by unit, what to try in place of a reload."""
-    owed = zip(wanted, install_files(wanted))
-    return [_activate(service, action, (gently or {}).get(service["unit"])) for (service, _), action in owed]
+    actions, states = install_files(wanted), {}
+    for index, (service, _) in enumerate(wanted):
+        # A restart may start or stop the others.
+        if not index or actions[index - 1] == "restart":
+            states = _statuses([later["unit"] for later, _ in wanted[index:]])
+        if states[service["unit"]]["ActiveState"] != "active":
+            actions[index] = "restart"
+        _activate(service, actions[index], (gently or {}).get(service["unit"]))
+    return actions
 
 
 def converge(services: list[Service]) -> dict[str, str]:
@@ -147,9 +151,14 @@ def remove(unit: str) -> None:
         remove_locked(unit)
 
 
+def _statuses(units: list[str]) -> dict[str, dict[str, str]]:
+    shown = run("systemctl", "show", "-p", "ActiveState,NRestarts,UnitFileState,NeedDaemonReload", *units).stdout
+    blocks = (dict(line.split("=", 1) for line in block.splitlines()) for block in shown.split("\n\n"))
+    return dict(zip(units, blocks))
+
+
 def status(unit: str) -> dict[str, str]:
-    shown = run("systemctl", "show", "-p", "ActiveState,NRestarts,UnitFileState,NeedDaemonReload", unit).stdout
-    return dict(line.split("=", 1) for line in shown.splitlines())
+    return _statuses([unit])[unit]
 
 
 def journal(unit: str) -> str:

@@ -58,10 +58,13 @@ class Addons:
         job = applied(lambda job, known: PackagedJob(**dict(job), objects={path: known}), self.job, manifest)
         return phase.repeating(parent, prefix, "packaged", job, Outcome, follows=[self.verified]).command
 
-    def serve_dns(self) -> None:
+    def serve_dns(self) -> Resource:
         """Users' provider does not wait for it, since one of their objects may be what makes DNS work."""
         spread = [self._spread_dns()] if self.plan.dns_replicas else []
-        phase.repeating(self.cluster, self.name, "resolve", self.job, Outcome, follows=[self.verified], after=spread)
+        resolved = phase.repeating(
+            self.cluster, self.name, "resolve", self.job, Outcome, follows=[self.verified], after=spread
+        )
+        return resolved.command
 
     def _spread_dns(self) -> Resource:
         name, patch = f"{self.name}-dns", coredns_patch(self.plan)

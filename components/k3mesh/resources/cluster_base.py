@@ -151,7 +151,8 @@ class ClusterBase(pulumi.ComponentResource):
         source = partial(RestoreSource, takes_volumes=self.outline.spec.restore_volumes)
         snapshot, secrets = self.outline.spec.restore_from, self._supplied.restore_secrets
         restore = applied(source, snapshot=snapshot, secrets=secrets) if snapshot else None
-        return K3sServersArgs(mesh, balancers, self._plan.k3s, self._tokens, restore)
+        early = not snapshot and self.outline.k3s.nodes.keys().isdisjoint(self.outline.balancers.balancers)
+        return K3sServersArgs(mesh, balancers, self._plan.k3s, self._tokens, restore, starts_early=early)
 
     def agent_args(self, mesh: Mesh, servers: K3sServers) -> K3sAgentsArgs:
         return K3sAgentsArgs(mesh, servers, self._plan.k3s, installs_cni=self.outline.k3s.cni.by_chart)
@@ -194,8 +195,7 @@ class ClusterBase(pulumi.ComponentResource):
         self._addons = Addons(name, self, outline.addons, kubeconfig, job.apply(_through_servers), verified, working)
         if outline.spec.upload_target:
             phase.repeating(self, name, "upload", self._addons.job, Outcome, after=[verified.command])
-        if outline.k3s.dns:
-            self._addons.serve_dns()
+        self._resolved = [self._addons.serve_dns()] if outline.k3s.dns else []
         if outline.volumes:
             child = ResourceOptions(parent=self)
             offline = plan.apply(lambda plan: plan.volumes.offline if plan.volumes else 0)
@@ -216,7 +216,9 @@ class ClusterBase(pulumi.ComponentResource):
         if not self.outline.ingress:
             refuse(f"{self._prefix} has no ingress. Leave Ingress out, or set ingress.")
         resolved = self._plan.apply(lambda plan: cast(IngressPlan, plan.ingress))
-        return IngressArgs(self._addons, self.outline.ingress, resolved, self._job, self.outline.k3s.version)
+        return IngressArgs(
+            self._addons, self.outline.ingress, resolved, self._job, self.outline.k3s.version, self._resolved
+        )
 
     def rancher_args(self, ingress: Ingress) -> RancherArgs:
         if not self.outline.rancher:

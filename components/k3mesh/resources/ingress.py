@@ -30,6 +30,8 @@ class IngressArgs:
     plan: Output[IngressPlan]
     job: Output[ClusterJob]
     version: str
+    after: Sequence[Resource] = ()
+    """Checks that come first. Traefik starts meanwhile."""
 
 
 class Ingress(pulumi.ComponentResource):
@@ -56,7 +58,7 @@ class Ingress(pulumi.ComponentResource):
         self.node_selector = {LABEL: "true"}
         self.trusted_cidrs = [cidr for cidr in args.outline.trusted_cidrs if cidr != f"{UNKNOWN_ADDRESS}/32"]
         configured = [self._configure_traefik()] if args.outline.controller == "traefik" else []
-        self.answered = self._await_answer(name, configured, insists=False)
+        self.answered = self._await_answer(name, [*configured, *args.after], insists=False)
         self.register_outputs({})
 
     def expect_after(self, *resources: Resource) -> None:

@@ -37,6 +37,8 @@ class K3sServersArgs:
     tokens: Input[Tokens]
     restore: Input[RestoreSource] | None = None
     """The snapshot to build a new cluster from."""
+    starts_early: bool = False
+    """The first server does not wait for the balancers. No server may be one: two phases cannot both lock it."""
 
 
 class K3sServers(pulumi.ComponentResource):
@@ -54,10 +56,11 @@ class K3sServers(pulumi.ComponentResource):
     def __init__(self, name: str, args: K3sServersArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__("k3mesh:index:K3sServers", name, None, opts)
         plan = Output.from_input(args.plan).apply(lambda plan: plan.narrowed("server"))
-        after = [args.balancers.balanced.command, args.mesh.connected.command]
+        after = [args.mesh.connected.command, args.balancers.balanced.command]
         first = _job(args.mesh, plan, args.tokens, ["server"])
         first = applied(lambda job, source: BootstrapJob(**dict(job), restore=source), first, args.restore)
-        found = phase.once(self, name, "found", first, Bootstrapped, after=after).outcome
+        before_found = [args.mesh.connected.command] if args.starts_early else after
+        found = phase.once(self, name, "found", first, Bootstrapped, after=before_found).outcome
         if args.restore is not None:
             found = found.apply(lambda found: found if found.restored else refuse(TOO_LATE))
         self.tokens = applied(lambda tokens, ca: tokens.model_copy(update={"ca_hash": ca}), args.tokens, found.ca_hash)
@@ -95,7 +98,8 @@ class K3sAgents(pulumi.ComponentResource):
         whole, servers = Output.from_input(args.plan), args.servers
         plan = whole.apply(lambda plan: plan.narrowed("server", "agent"))
         job, hosts = _job(args.mesh, plan, servers.tokens, ["server", "agent"]), applied(triggers.of_k3s, plan, "agent")
-        after = [servers.converged.command, args.mesh.connected.command]
+        # After `credentials`, which is quick, since a phase that overlaps another needs a worker of its own.
+        after = [servers.converged.command, servers.credentials, args.mesh.connected.command]
         self.converged = phase.repeating(self, name, "agents", job, Outcome, hosts=hosts, after=after)
         job = _job(args.mesh, whole, servers.tokens, ["server"])
         earlier = [servers.converged, self.converged]

@@ -1,6 +1,7 @@
 """Green only once 80 and 443 answer: on each ingress node, through each balancer, and at the floating address."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from k3mesh.kube.client import Kube, is_ready
 from k3mesh.lifecycle.addons import traefik
@@ -85,7 +86,7 @@ def _await_nodes(fleet: Fleet, job: IngressJob, nodes: list[str]) -> None:
 
     def first_faults() -> str | None:
         askers = job.online_balancers or job.online("server")[:1]
-        return abridge(fault for asker in askers for fault in faults(asker)) or None
+        return abridge(chain(*fleet.each(askers, lambda asker: list(faults(asker))).values())) or None
 
     if seen := wait_for(first_faults, _ANSWER_SECONDS):
         ours = "Remove what blocks that in the mesh, or delete Traefik's pod there, which writes its host ports anew"

@@ -119,8 +119,7 @@ def _inspect(fleet: Fleet, mesh: MeshPlan, memory: KnownHosts, name: str) -> Fac
     if fleet.logins.get(name) != login:
         fleet.meet(name, login)
     if not login.host_key:
-        key = _vm_host_key(fleet, name) if login.provisioned else _first_host_key(fleet, name, name in memory.pins)
-        fleet.meet(name, login.model_copy(update={"host_key": key}))
+        _pin(fleet, name, reinstalled=name in memory.pins)
     profile = mesh.profiles[member.role]
     found = fleet.call(name, gather, profile.foreign_paths, mesh.kernel_modules(member), profile.program_folders)
     asked = time.time()
@@ -132,11 +131,15 @@ def _inspect(fleet: Fleet, mesh: MeshPlan, memory: KnownHosts, name: str) -> Fac
     return facts
 
 
-def _first_host_key(fleet: Fleet, name: str, reinstalled: bool) -> str:
-    if not reinstalled and (known := fleet.ssh(name).operators_host_key()):
-        return known
-    fleet.call(name, clock)
-    return fleet.ssh(name).seen_host_key()
+def _pin(fleet: Fleet, name: str, reinstalled: bool) -> None:
+    login = fleet.logins[name]
+    key = _vm_host_key(fleet, name) if login.provisioned else not reinstalled and fleet.ssh(name).operators_host_key()
+    if key:
+        fleet.meet(name, login.model_copy(update={"host_key": key}))
+    else:
+        fleet.call(name, clock)
+        # The session stays, since it is the one that has shown this key.
+        fleet.logins[name] = login.model_copy(update={"host_key": fleet.ssh(name).seen_host_key()})
 
 
 def _vm_host_key(fleet: Fleet, name: str) -> str:
