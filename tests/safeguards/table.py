@@ -152,6 +152,7 @@ _TABLE = {
         "scripted/test_stranded_pods.py",
     ),
     "the workers' private folder": ("phases/sockets.py", "raise PermissionError(path)", "pass", "unit/test_worker.py"),
+    "a NodePort's traffic policy": (EXPOSURE, '"selector": AGENT,', '"externalTrafficPolicy": "Local",', EXPOSED),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from k3mesh.phases import sockets as places, worker
 from tests.lab.wait import until
 
 PHASE = [sys.executable, "-m", "k3mesh.phases"]
@@ -60,6 +61,12 @@ def test_it_ends_with_the_run(folder):
     with subprocess.Popen(["sh", "-c", script, "plugin", *PHASE, "secrets"], **pipes):
         until(lambda: sockets(folder), 60, "the worker to wait")
     until(lambda: not sockets(folder), 30, "the worker to end")
+
+
+def test_it_ends_when_it_has_been_idle_for_long(folder, monkeypatch):
+    monkeypatch.setattr(worker, "_IDLE_SECONDS", 0.01)
+    with places.listening("run") as listener:
+        assert worker._next_caller(listener, os.getpid()) is None
 
 
 def test_the_socket_of_a_killed_worker_is_passed_over(folder):

@@ -74,11 +74,13 @@ class Fleet:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         self.stop("Interrupted.")
         for name, session in list(self._sessions.items()):
-            # A call may still be under way in another thread. A relay may be about to leave the mesh.
-            if self.logins[name].host_key and not self.relays.get(name) and self._locks[name].acquire(blocking=False):
+            # A relay may be about to leave the mesh.
+            reusable = not error and self.logins[name].host_key and not self.relays.get(name)
+            # A call may still be under way in another thread.
+            if reusable and self._locks[name].acquire(blocking=False):
                 if self._sessions.pop(name, None):
                     idle.put(self._credentials(name), session)
                 self._locks[name].release()
