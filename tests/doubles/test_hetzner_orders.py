@@ -52,6 +52,13 @@ def test_only_what_would_be_created_is_refused_and_before_anything_is(api, stack
     assert stack.vm_ids() == {}
 
 
+def test_a_build_ends_though_every_thread_of_the_program_waits_for_a_resource(stack):
+    """The SDK has as many as `--parallel` says, and the checks run while those resources are being created."""
+    stack.configure(HETZNER)
+    stack.up("--parallel=1", timeout=120)
+    assert len(stack.vm_ids()) == 7
+
+
 @pytest.mark.full
 def test_a_new_account_gets_its_balancers_and_servers_and_can_do_without_the_rest(api, stack):
     api.limit_servers(5)

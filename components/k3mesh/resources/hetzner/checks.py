@@ -11,7 +11,7 @@ from k3mesh.remote.hetzner.api import HetznerClient
 from k3mesh.remote.hetzner.catalogue import check_catalogue
 from k3mesh.remote.hetzner.pace import Pace
 from k3mesh.remote.report import Failure
-from k3mesh.resources.engine import is_mocked, refuse
+from k3mesh.resources.engine import in_own_thread, is_mocked, refuse
 from k3mesh.spec import Problem, Refusal
 
 _REQUEST_SECONDS = 15
@@ -50,13 +50,13 @@ class HetznerChecks:
 
     async def _check(self) -> list[Problem]:
         try:
-            return await asyncio.to_thread(check_catalogue, self._plan, await self._reader())
+            return await in_own_thread(check_catalogue, self._plan, await self._reader())
         except Failure as failure:
             pulumi.log.warn(f"Types and images were not checked against Hetzner's catalogue: {failure}.")
             return []
 
     async def _remaining_requests(self) -> int:
-        return await asyncio.to_thread((await self._reader()).remaining_requests)
+        return await in_own_thread((await self._reader()).remaining_requests)
 
     async def _reader(self) -> HetznerClient:
         if (api := await self._api.future()) is None:
