@@ -12,7 +12,8 @@ def measure(site, figures, options):
             say(f"first build by {version}, run {run + 1} of {options.runs}")
             for host in site.lab.host_names():
                 site.lab.remove_host(host)
-            site.lab.use_stack("lab", name=f"build-{version}-{run}")
+            # The release cannot configure Debian 13's keepalived.
+            site.lab.use_stack("lab", name=f"build-{version}-{run}", systems="debian-12")
             built[version] = Timeline.of_up(site, env=env)
             rig.await_backends(site)
             with site.edit() as cluster:
