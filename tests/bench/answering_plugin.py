@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import grpc
 from pulumi.runtime.proto import plugin_pb2, provider_pb2
 
+from k3mesh.phases.compression import decompressed
 from k3mesh.testing.answers import GENERATED, Answers, printed
 from tests.lab.plugins import command
 
@@ -48,7 +49,7 @@ class Answering(command.CommandProvider):
             return previous
         if phase == os.environ.get("FAILING_PHASE"):
             context.abort(grpc.StatusCode.UNKNOWN, f"The {phase} phase failed.")
-        job = json.loads(command.revealed(inputs)["stdin"])
+        job = json.loads(decompressed(command.revealed(inputs)["stdin"]))
         outcome = json.loads(printed(SimpleNamespace(phase=phase, job=job), {"finished": time.time()}))
         if phase == "rotate":
             fresh = GENERATED | {"server_password": "r" * 64, "seed": "f" * 64}

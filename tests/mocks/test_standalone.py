@@ -212,5 +212,5 @@ def test_no_script_gets_its_last_output_back_in_a_variable_and_none_runs_on_an_o
 
 
 def test_a_stack_that_a_newer_k3mesh_deployed_is_refused():
-    with pytest.raises(pulumi.RunError, match="in format 2"):
-        up(PLAIN, outputs={"net-secrets": {"format": 2}})
+    with pytest.raises(pulumi.RunError, match="in format 3"):
+        up(PLAIN, outputs={"net-secrets": {"format": 3}})

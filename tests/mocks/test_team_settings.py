@@ -52,7 +52,7 @@ def test_restore_secrets_are_a_token_or_an_export(given):
         (None, "restoreSecrets: is missing"),
         ("", "is neither a server token"),
         ('{"server_passwords": ', "is neither a server token"),
-        ('{"format": 2, "server_passwords": []}', "Upgrade k3mesh"),
+        ('{"format": 3, "server_passwords": []}', "Upgrade k3mesh"),
         (
             json.dumps({"server_passwords": ["a"], "fixed": FIXED | {"cni": "none"}}),
             "cni: must be as in the snapshot's",

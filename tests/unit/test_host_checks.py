@@ -104,7 +104,7 @@ FAULTY = [
     ("lb-1", {"listening": {"tcp": [6443], "udp": []}}, "TCP port 6443 is in use"),
     ("agent-2", {"boot_id": "agent-1"}, "the same machine as agent-1"),
     ("agent-1", marker("agent-1", owner="them"), "of another cluster"),
-    ("agent-1", marker("agent-1", format=2), "A newer k3mesh stored this cluster in format 2"),
+    ("agent-1", marker("agent-1", format=3), "A newer k3mesh stored this cluster in format 3"),
     ("agent-1", marker("agent-2"), "already the node agent-2"),
     ("agent-1", marker("agent-1", role="server"), "cannot become agent"),
     ("agent-1", marker("agent-1", mesh_address="10.44.0.9"), "cannot be renumbered"),

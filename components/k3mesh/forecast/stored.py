@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from k3mesh.phases.compression import decompressed
 from k3mesh.phases.jobs import ClusterJob
 from k3mesh.plan.record import Record
 from k3mesh.remote.report import Failure
@@ -35,7 +36,7 @@ class StoredCluster:
     def _secret(self, phase: str, side: str, key: str, kind: type[R]) -> R | None:
         sealed = self.phases.get(phase, {}).get(side, {}).get(key)
         try:
-            return kind.model_validate_json(json.loads(sealed["plaintext"])) if sealed else None
+            return kind.model_validate_json(decompressed(json.loads(sealed["plaintext"]))) if sealed else None
         except ValidationError:
             # Its text would quote the secrets.
             raise Failure(f"This k3mesh cannot read the stack's {phase} phase. Use the one that deployed it.") from None

@@ -6,6 +6,7 @@ import typing
 
 from pydantic import ValidationError
 
+from k3mesh.phases.compression import decompressed
 from k3mesh.phases.procedure import PHASES, Phase
 from k3mesh.plan.record import NewerFormat
 from k3mesh.remote.report import Failure, status
@@ -45,8 +46,8 @@ def run_phase(name: str) -> bool:
 def _run(phase: Phase) -> str | None:
     status.begin(phase.title)
     try:
-        with open(0, "rb", closefd=False) as stdin:
-            job = typing.get_type_hints(phase.function)["job"].model_validate_json(stdin.read())
+        with open(0, encoding="utf-8", closefd=False) as stdin:
+            job = typing.get_type_hints(phase.function)["job"].model_validate_json(decompressed(stdin.read()))
     except ValidationError as error:
         fields = abridge(".".join(map(str, one["loc"])) or "all" for one in error.errors())
         return f"This k3mesh cannot read the {phase.name} job ({fields}). Use the one that deployed it."

@@ -4,7 +4,7 @@ import hashlib
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Record(BaseModel):

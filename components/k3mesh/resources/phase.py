@@ -10,6 +10,7 @@ import pulumi
 from pulumi import Input, Output, Resource, ResourceOptions
 from pulumi_command import local
 
+from k3mesh.phases.compression import compressed
 from k3mesh.phases.jobs import Job
 from k3mesh.phases.outcomes import Outcome
 from k3mesh.plan.record import digest
@@ -27,7 +28,7 @@ def _command(parent: Resource, name: str, job: Output[Any], options: ResourceOpt
         name,
         # Relative to the project, so that the same stack shows no diff from another checkout.
         interpreter=[os.path.relpath(sys.executable), "-m", "k3mesh.phases"],
-        stdin=Output.secret(job.apply(lambda job: job.to_json())),
+        stdin=Output.secret(job.apply(lambda job: compressed(job.to_json()))),
         logging=local.Logging.STDERR,
         opts=options.merge(ResourceOptions(parent=parent, additional_secret_outputs=["stdin", "stdout"])),
         **{"add_previous_output_in_env": False, **inputs},

@@ -9,6 +9,8 @@ from google.protobuf.json_format import MessageToDict  # type: ignore[import-unt
 from pulumi.runtime import rpc
 from pulumi.runtime.proto import resource_pb2
 
+from k3mesh.phases.compression import decompressed
+
 UNKNOWN = rpc.UNKNOWN
 """Stands for a value that a preview does not know yet."""
 COMMAND = "command:local:Command"
@@ -66,4 +68,4 @@ class MockResource:
         """What that phase is told."""
         if self.inputs.get("stdin", UNKNOWN) == UNKNOWN:
             raise LookupError(f"The job of {self.name} is not known in a preview. Leave out preview=True.")
-        return dict(json.loads(self.inputs["stdin"]))
+        return dict(json.loads(decompressed(self.inputs["stdin"])))
