@@ -24,11 +24,12 @@ _STARTED = time.time()
 
 def _command(parent: Resource, name: str, job: Output[Any], options: ResourceOptions, **inputs: Any) -> local.Command:
     """Its name and its place under `parent` are stored data."""
+    stdin: Output[str] = Output.secret(job.apply(lambda job: compressed(job.to_json())))
     return local.Command(
         name,
         # Relative to the project, so that the same stack shows no diff from another checkout.
         interpreter=[os.path.relpath(sys.executable), "-m", "k3mesh.phases"],
-        stdin=Output.secret(job.apply(lambda job: compressed(job.to_json()))),
+        stdin=stdin,
         logging=local.Logging.STDERR,
         opts=options.merge(ResourceOptions(parent=parent, additional_secret_outputs=["stdin", "stdout"])),
         **{"add_previous_output_in_env": False, **inputs},
