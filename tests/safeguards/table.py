@@ -153,6 +153,12 @@ _TABLE = {
     ),
     "the workers' private folder": ("phases/sockets.py", "raise PermissionError(path)", "pass", "unit/test_worker.py"),
     "a NodePort's traffic policy": (EXPOSURE, '"selector": AGENT,', '"externalTrafficPolicy": "Local",', EXPOSED),
+    "a Traefik that is starting": (
+        "lifecycle/balancers/traffic.py",
+        "    wait_for(starting, _NEWCOMER_SECONDS)",
+        "",
+        "unit/test_ingress_phases.py",
+    ),
     "a full disk": ("node/serve.py", "*disks.complaints(), ", "", DATA),
 }
 SAFEGUARDS = {name: Safeguard(*row) for name, row in _TABLE.items()}

@@ -108,14 +108,35 @@ def test_servers_are_not_swapped_in_the_run_that_switches_servicelb(monkeypatch,
         assert hand_over(*servers).warnings == ()
 
 
+def cluster_job():
+    tokens = Tokens(server_password="s", agent_password="a")
+    return ClusterJob(access=ACCESS, mesh=PLAN.mesh, balancers=PLAN.balancers, k3s=PLAN.k3s, tokens=tokens)
+
+
+@pytest.mark.parametrize(("seconds", "rises"), [(60, True), (0, False)])
+def test_the_balancers_reload_once_a_new_traefik_has_risen_or_has_had_its_time(monkeypatch, seconds, rises):
+    looks = []
+
+    def status(*_):
+        looks.append(rises and len(looks) > 1)
+        return Status(backends={"https_ready": {"agent-1": True, "agent-2": looks[-1]}})
+
+    def reload(*_):
+        raise Failure(f"reloaded, risen: {looks[-1]}")
+
+    monkeypatch.setattr(traffic, "_NEWCOMER_SECONDS", seconds)
+    monkeypatch.setattr(traffic, "status", status)
+    monkeypatch.setattr(traffic.balance, "configure", reload)
+    with pytest.raises(Failure, match=f"reloaded, risen: {rises}"):
+        traffic.shift(None, cluster_job(), ROSTER)
+
+
 def test_the_last_node_that_serves_is_not_taken_out_before_its_successor_does(monkeypatch):
     up = {"server-1": True, "agent-1": False, "agent-2": False}
     monkeypatch.setattr(traffic, "_SUCCESSOR_SECONDS", 0)
     monkeypatch.setattr(traffic, "status", lambda *_: Status(backends={"https_ready": up}))
-    tokens = Tokens(server_password="s", agent_password="a")
-    job = ClusterJob(access=ACCESS, mesh=PLAN.mesh, balancers=PLAN.balancers, k3s=PLAN.k3s, tokens=tokens)
     with pytest.raises(Failure, match="only server-1 serves port 443, and not agent-1, agent-2"):
-        traffic.shift(None, job, ROSTER)
+        traffic.shift(None, cluster_job(), ROSTER)
 
 
 def test_what_a_node_has_in_place_of_a_ready_traefik():

@@ -12,11 +12,13 @@ from k3mesh.remote.report import Failure, wait_for
 from k3mesh.spec.problems import abridge
 
 _SUCCESSOR_SECONDS = 300
+_NEWCOMER_SECONDS = 60
 
 
 def shift(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
     for balancer in job.online_balancers[:1]:
         _await_successors(fleet, job, roster, balancer)
+        _await_newcomers(fleet, job, roster, balancer)
     balance.configure(fleet, job, roster.settled(job.mesh))
     kube = Kube(fleet, job.online("server"))
     planned = {name for name, node in job.k3s.nodes.items() if node.in_ingress}
@@ -40,3 +42,20 @@ def _await_successors(fleet: Fleet, job: ClusterJob, roster: Roster, balancer: s
             f"After {_SUCCESSOR_SECONDS} s {seen}, so no node was removed. "
             "See why with kubectl -n kube-system describe pods -l app.kubernetes.io/name=traefik, or revert the edit."
         )
+
+
+def _await_newcomers(fleet: Fleet, job: ClusterJob, roster: Roster, balancer: str) -> None:
+    """A reload takes every backend for up, and a Traefik that is starting listens before it knows its routes.
+
+    One that stays down must not keep a node from being removed, so this gives up without a word.
+    """
+
+    def starting() -> str | None:
+        seen = status(fleet, job.balancers, roster, balancer)
+        for frontend in (frontend for frontend in job.balancers.frontends if frontend.plain_check):
+            up = seen.up(f"{frontend.name}_ready")
+            if up and (down := frontend.backends.keys() - up - set(job.mesh.offline)):
+                return abridge(sorted(down))
+        return None
+
+    wait_for(starting, _NEWCOMER_SECONDS)
