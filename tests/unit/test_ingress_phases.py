@@ -139,6 +139,22 @@ def test_the_last_node_that_serves_is_not_taken_out_before_its_successor_does(mo
         traffic.shift(None, cluster_job(), ROSTER)
 
 
+def test_only_our_own_running_traefik_is_waited_for_to_end():
+    def pod(node, phase="Running", annotations=(REVISION,)):
+        metadata = {"annotations": dict.fromkeys(annotations, "")}
+        return {"metadata": metadata, "spec": {"nodeName": node}, "status": {"phase": phase}}
+
+    others = [pod("web-1", annotations=()), pod("web-1", "Pending"), pod("offline")]
+    listings = [[pod("web-1"), *others], others]
+
+    class Kube:
+        def items(self, _):
+            return listings.pop(0)
+
+    traefik.await_removal(Kube(), ["web-1"])
+    assert listings == []
+
+
 def test_what_a_node_has_in_place_of_a_ready_traefik():
     def pod(spec, revision="new", **status):
         return {"metadata": {"name": "p", "annotations": {REVISION: revision}}, "spec": spec, "status": status}

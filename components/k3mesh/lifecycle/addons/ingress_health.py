@@ -27,6 +27,9 @@ def run(fleet: Fleet, job: IngressJob) -> Outcome:
     ingress = job.ingress
     nodes = [name for name in ingress.nodes if name in job.access.logins]
     kube = Kube(fleet, job.online("server"))
+    if ingress.controller == "own":
+        # Or the Traefik that is being uninstalled would answer in the controller's place.
+        traefik.await_removal(kube, nodes)
     if not job.insists and (reason := _too_early(fleet, kube, job)):
         return Outcome(notes=(f"Ports 80 and 443 were not tried, since {reason}. Later, run k3mesh doctor.",))
     if ingress.controller == "traefik":

@@ -1,6 +1,6 @@
 """Traefik's pods, as the API shows them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from k3mesh.kube.client import Kube, Object, is_ready
 from k3mesh.kube.helm import Release, job_path
@@ -71,6 +71,16 @@ def withdraw(kube: Kube, name: str) -> None:
         progress(name, "leaving the ingress")
         on_node = f"{_TRAEFIK_PODS}&fieldSelector=spec.nodeName%3D{name}"
         wait_for(lambda: "still there" if kube.items(on_node) else None, _ENDING_SECONDS)
+
+
+def await_removal(kube: Kube, nodes: Collection[str]) -> None:
+    """Until ours no longer answers on these nodes. A Traefik of the user's has no revision, and is not waited for."""
+
+    def serves(pod: Object) -> bool:
+        ours = REVISION in pod["metadata"].get("annotations", {})
+        return ours and _node_of(pod) in nodes and pod["status"].get("phase") == "Running"
+
+    wait_for(lambda: "still there" if any(map(serves, kube.items(_TRAEFIK_PODS))) else None, _RELEASE_SECONDS)
 
 
 def reinstate(kube: Kube, name: str) -> None:
