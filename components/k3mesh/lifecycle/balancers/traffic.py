@@ -1,10 +1,13 @@
 """Move forwarded traffic off the nodes that no longer take it, once others do."""
 
+from collections.abc import Iterator
+
 from k3mesh.kube.client import Kube
 from k3mesh.lifecycle.addons import traefik
 from k3mesh.lifecycle.balancers import balance
 from k3mesh.lifecycle.balancers.status import status
 from k3mesh.phases.jobs import ClusterJob
+from k3mesh.plan.balancers import Frontend
 from k3mesh.plan.ingress import LABEL
 from k3mesh.plan.roster import Roster
 from k3mesh.remote.fleet import Fleet
@@ -26,14 +29,20 @@ def shift(fleet: Fleet, job: ClusterJob, roster: Roster) -> None:
     fleet.each(sorted(labelled - planned), lambda name: traefik.withdraw(kube, name))
 
 
+def _served(fleet: Fleet, job: ClusterJob, roster: Roster, balancer: str) -> Iterator[tuple[Frontend, set[str]]]:
+    """Each port of our own ingress that some node serves, with those nodes."""
+    seen = status(fleet, job.balancers, roster, balancer)
+    for frontend in job.balancers.frontends:
+        if frontend.plain_check and (up := seen.up(f"{frontend.name}_ready")):
+            yield frontend, up
+
+
 def _await_successors(fleet: Fleet, job: ClusterJob, roster: Roster, balancer: str) -> None:
     """Only for our own ingress: a user's pod may be unable to move until its node is drained."""
 
     def only_the_leaving_serve() -> str | None:
-        seen = status(fleet, job.balancers, roster, balancer)
-        for frontend in (frontend for frontend in job.balancers.frontends if frontend.plain_check):
-            up = seen.up(f"{frontend.name}_ready")
-            if up and up.isdisjoint(frontend.backends):
+        for frontend, up in _served(fleet, job, roster, balancer):
+            if up.isdisjoint(frontend.backends):
                 return f"only {abridge(sorted(up))} serves port {frontend.port}, and not {abridge(frontend.backends)}"
         return None
 
@@ -51,10 +60,8 @@ def _await_newcomers(fleet: Fleet, job: ClusterJob, roster: Roster, balancer: st
     """
 
     def starting() -> str | None:
-        seen = status(fleet, job.balancers, roster, balancer)
-        for frontend in (frontend for frontend in job.balancers.frontends if frontend.plain_check):
-            up = seen.up(f"{frontend.name}_ready")
-            if up and (down := frontend.backends.keys() - up - set(job.mesh.offline)):
+        for frontend, up in _served(fleet, job, roster, balancer):
+            if down := frontend.backends.keys() - up - set(job.mesh.offline):
                 return abridge(sorted(down))
         return None
 
