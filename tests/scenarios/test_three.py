@@ -22,6 +22,11 @@ SETUP = {
     },
     "script": "./setup.sh",
 }
+DEAF = """table ip deaf {
+    set heard { type ipv4_addr; flags dynamic; }
+    chain in { type filter hook input priority 0; ip protocol vrrp drop; }
+    chain out { type filter hook output priority 0; ip protocol vrrp ip daddr != @heard drop; }
+}"""
 
 
 def test_three_hosts_are_a_cluster(site):
@@ -80,6 +85,28 @@ def test_udp_is_forwarded(site):
     site.apply(service | {"metadata": {"name": "outside", "namespace": "kube-system"}})
     until(lambda: web.resolves(site, VIP, 53), 30, "an answer over UDP")
     assert not web.resolves(site, NODES["node-1"], 30053)
+
+
+def test_of_two_holders_the_winner_has_the_last_word_with_the_router(site):
+    """The loser's adverts get out only once it has heard the winner, so all that can arrive is its parting one."""
+    loser, third, winner = NODES
+    for node in (loser, third):
+        site.lab.sh(node, "systemctl stop k3mesh-keepalived")
+    assert site.holder(VIP, *NODES) == winner
+    site.lab.sh(loser, f"nft '{DEAF}' && systemctl start k3mesh-keepalived")
+    assert site.holder(VIP, loser) == loser
+    # The winner's periodic announcement would also set the router right, but seconds later.
+    corrections = f"journalctl -u k3mesh-keepalived | grep -c 'advert from {NODES[loser]} with lower priority' || true"
+    before = site.out(winner, corrections)
+
+    site.lab.sh(loser, "nft 'insert rule ip deaf in ip protocol vrrp add @heard { ip saddr } accept'")
+
+    until(lambda: site.out(winner, corrections) != before, 20, "the winner to learn that it had a rival")
+    assert site.holder(VIP, *NODES) == winner
+    assert site.is_open(None, VIP, 6443)
+    site.lab.sh(loser, "nft delete table ip deaf")
+    site.lab.sh(third, "systemctl start k3mesh-keepalived")
+    site.wait_until_standing_by(third)
 
 
 def test_what_leaves_the_setup_is_undone_and_restarts_nothing(site):

@@ -136,4 +136,5 @@ class SharedSegment(Failover):
         vip, mac = ip_interface(self.vip), ["use_vmac", "vmac_xmit_base"] if self.virtual_mac else []
         # A host route keeps the active balancer from using the VIP as its own source address.
         address = f"{vip.ip}/{vip.max_prefixlen}" if link.holds_shared_subnet else str(vip)
-        return address, [*mac, "advert_int 0.09", "garp_master_refresh 10"]
+        # Of two holders, the loser may have sent the last gratuitous ARP. Its parting advert has the winner send anew.
+        return address, [*mac, "advert_int 0.09", "garp_master_refresh 10", "higher_prio_send_advert true"]
