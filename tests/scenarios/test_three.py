@@ -22,10 +22,11 @@ SETUP = {
     },
     "script": "./setup.sh",
 }
+# VRRP is protocol 112; a minimal host has no /etc/protocols.
 DEAF = """table ip deaf {
     set heard { type ipv4_addr; flags dynamic; }
-    chain in { type filter hook input priority 0; ip protocol vrrp drop; }
-    chain out { type filter hook output priority 0; ip protocol vrrp ip daddr != @heard drop; }
+    chain in { type filter hook input priority 0; ip protocol 112 drop; }
+    chain out { type filter hook output priority 0; ip protocol 112 ip daddr != @heard drop; }
 }"""
 
 
@@ -99,7 +100,7 @@ def test_of_two_holders_the_winner_has_the_last_word_with_the_router(site):
     corrections = f"journalctl -u k3mesh-keepalived | grep -c 'advert from {NODES[loser]} with lower priority' || true"
     before = site.out(winner, corrections)
 
-    site.lab.sh(loser, "nft 'insert rule ip deaf in ip protocol vrrp add @heard { ip saddr } accept'")
+    site.lab.sh(loser, "nft 'insert rule ip deaf in ip protocol 112 add @heard { ip saddr } accept'")
 
     until(lambda: site.out(winner, corrections) != before, 20, "the winner to learn that it had a rival")
     assert site.holder(VIP, *NODES) == winner
