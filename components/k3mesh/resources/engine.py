@@ -32,6 +32,7 @@ def prepare_program() -> None:
     if not is_mocked():
         pulumi.require_pulumi_version(_CLI_VERSIONS)
         sys.excepthook = partial(_unless_interrupted, sys.excepthook)
+        sys.unraisablehook = partial(_unless_interrupted_at_exit, sys.unraisablehook)
         # The engine waits for the program to end, and Python's last sweep of the SDKs' objects is slow.
         atexit.register(gc.freeze)
 
@@ -43,6 +44,12 @@ def _unless_interrupted(report: Callable[..., None], kind: type, error: BaseExce
     else:
         # The SDK's abandoned coroutine also complains when it is collected.
         sys.unraisablehook = lambda _: None
+
+
+def _unless_interrupted_at_exit(report: Callable[..., object], unraisable: "sys.UnraisableHookArgs") -> None:
+    """The interrupt can come when Python is already ending, and is then reported here."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        report(unraisable)
 
 
 def start_registering() -> None:
