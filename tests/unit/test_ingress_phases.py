@@ -139,7 +139,7 @@ def test_the_last_node_that_serves_is_not_taken_out_before_its_successor_does(mo
         traffic.shift(None, cluster_job(), ROSTER)
 
 
-def test_only_our_own_running_traefik_is_waited_for_to_end():
+def test_only_our_own_running_traefik_is_waited_for_to_end(monkeypatch):
     def pod(node, phase="Running", annotations=(REVISION,)):
         metadata = {"annotations": dict.fromkeys(annotations, "")}
         return {"metadata": metadata, "spec": {"nodeName": node}, "status": {"phase": phase}}
@@ -153,6 +153,11 @@ def test_only_our_own_running_traefik_is_waited_for_to_end():
 
     traefik.await_removal(Kube(), ["web-1"])
     assert listings == []
+
+    listings.append([*others, pod("web-1")])
+    monkeypatch.setattr(traefik, "_RELEASE_SECONDS", 0)
+    with pytest.raises(Failure, match="Traefik still runs on web-1"):
+        traefik.await_removal(Kube(), ["web-1"])
 
 
 def test_what_a_node_has_in_place_of_a_ready_traefik():

@@ -80,7 +80,14 @@ def await_removal(kube: Kube, nodes: Collection[str]) -> None:
         ours = REVISION in pod["metadata"].get("annotations", {})
         return ours and _node_of(pod) in nodes and pod["status"].get("phase") == "Running"
 
-    wait_for(lambda: "still there" if any(map(serves, kube.items(_TRAEFIK_PODS))) else None, _RELEASE_SECONDS)
+    def serving() -> str | None:
+        return next((_node_of(pod) for pod in kube.items(_TRAEFIK_PODS) if serves(pod)), None)
+
+    if node := wait_for(serving, _RELEASE_SECONDS):
+        raise Failure(
+            f"After {_RELEASE_SECONDS} s Traefik still runs on {node}, where it would answer in your controller's "
+            "place. See why its pod in kube-system does not end, then run pulumi up again."
+        )
 
 
 def reinstate(kube: Kube, name: str) -> None:
